@@ -1,0 +1,19 @@
+"""A follow camera for ArduPilot and PX4 drones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onboard.tracking.detector import MotionDetector
+    from onboard.tracking.tracker import Tracker
+
+__all__ = ["MotionDetector", "Tracker"]
+
+# Imported on first use, so that the command line starts without numba and OpenCV.
+_HOMES = {"MotionDetector": "onboard.tracking.detector", "Tracker": "onboard.tracking.tracker"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'onboard' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

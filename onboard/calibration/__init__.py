@@ -1,0 +1,1 @@
+"""Lens and mount calibration from photos and recordings."""

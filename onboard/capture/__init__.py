@@ -1,0 +1,1 @@
+"""Cameras, and the ring buffer that they fill."""

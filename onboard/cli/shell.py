@@ -1,0 +1,45 @@
+"""What every command shares: exit statuses, progress bars and typed numbers."""
+
+import math
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+import typer
+
+from onboard.errors import InputError
+
+T = TypeVar("T")
+
+
+def run(app: typer.Typer) -> None:
+    """Run a command line, turning what the user can fix into one message and status 2."""
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        print(f"error: {error.filename}: {error.strerror}. Check the path.", file=sys.stderr)
+        sys.exit(2)
+
+
+def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """Show a bar on standard error, which leaves standard output to results."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(items, escape(label), total, console=console, disable=not console.is_terminal)
+
+
+def numbers(text: str, option: str, names: str) -> tuple[float, ...]:
+    """Read an option such as `--box 10,20,30,40`, whose parts `names` lists as `X,Y,W,H`."""
+    try:
+        values = tuple(float(part) for part in text.split(","))
+    except ValueError:
+        values = ()
+    if len(values) != len(names.split(",")) or not all(map(math.isfinite, values)):
+        raise InputError(f"{option} takes {names} as numbers with commas between, not {text!r}.")
+    return values

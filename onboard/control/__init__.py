@@ -1,0 +1,1 @@
+"""Engagement, the follow law, the gimbal and the gate."""

@@ -1,0 +1,1 @@
+"""Record, read, replay and report flights."""

@@ -1,0 +1,1 @@
+"""Frames, lenses, ground, pose history and geolocation."""

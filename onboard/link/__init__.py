@@ -1,0 +1,1 @@
+"""MAVLink: the protocol, and the transports that carry it."""

@@ -1,0 +1,1 @@
+"""Motion from Structure: a known shape among point tracks."""

@@ -1,0 +1,1 @@
+"""A site's patterns of activity, learnt from anonymous tracks."""

@@ -1,0 +1,1 @@
+"""What persists between frames: movers, the subject and the camera's own errors."""

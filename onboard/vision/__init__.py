@@ -1,0 +1,1 @@
+"""Pixels in, pixels out: camera motion, movers and correlation filters."""

@@ -1,0 +1,40 @@
+"""A picture with its times, and a box in it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[np.uint8]  # Grey, BGR or BGRx.
+
+
+class Box(NamedTuple):
+    """0-based pixels from the top left."""
+
+    x: float
+    y: float
+    w: float
+    h: float
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x + self.w / 2, self.y + self.h / 2
+
+    def overlap(self, other: "Box") -> float:
+        """Intersection over union."""
+        w = min(self.x + self.w, other.x + other.w) - max(self.x, other.x)
+        h = min(self.y + self.h, other.y + other.h) - max(self.y, other.y)
+        if w <= 0 or h <= 0:
+            return 0.0
+        return w * h / (self.w * self.h + other.w * other.h - w * h)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Times are on the monotonic clock."""
+
+    index: int  # Counts the camera's frames, so a gap means that some were skipped.
+    image: Image
+    stamp_s: float  # The camera's own exposure time if it has one to trust, else the arrival.
+    arrived_s: float

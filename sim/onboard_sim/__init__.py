@@ -1,0 +1,1 @@
+"""A simulated world, camera and autopilot for onboard to fly in."""
