@@ -1,0 +1,48 @@
+"""The surface that subjects stand on, in the local frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onboard.geometry.frames import Floats, Vec3, vec3
+from onboard.geometry.geodesy import Origin
+from onboard.geometry.terrain import Terrain
+
+__all__ = ["MAX_RANGE_M", "Ground", "Terrain"]
+
+MAX_RANGE_M = 3000.0  # Here the Earth's curve, which we ignore, has dropped 0.7 m.
+
+
+@dataclass(frozen=True, slots=True)
+class Ground:
+    """The terrain if there is one, else level with home. Cheap to build afresh.
+
+    The terrain's heights are above sea level, so they enter the local frame through the origin's
+    height, never through home's.
+    """
+
+    origin: Origin | None = None
+    home_down_m: float = 0.0
+    terrain: Terrain | None = None
+
+    def down_m(self, north_m: float, east_m: float) -> float | None:
+        """None off the terrain, or while there is no origin to place it by."""
+        if self.terrain is None:
+            return self.home_down_m
+        if self.origin is None:
+            return None
+        lat_deg, lon_deg, _ = self.origin.geodetic(vec3(north_m, east_m, 0))
+        alt_msl_m = self.terrain.alt_msl_m(lat_deg, lon_deg)
+        return None if alt_msl_m is None else self.origin.alt_msl_m - alt_msl_m
+
+    def ranges_m(self, start_ned_m: Vec3, rays_ned: Floats) -> Floats:
+        """How far each of (N, 3) unit rays goes to the ground; NaN for those that miss it."""
+        if self.terrain is None:
+            height_m = self.home_down_m - start_ned_m[2]
+            sinking = rays_ned[:, 2]
+            if height_m > 0:
+                return height_m / np.where(sinking * MAX_RANGE_M > height_m, sinking, np.nan)
+        elif self.origin is not None:
+            start = self.origin.geodetic(start_ned_m)
+            return self.terrain.ranges_m(*start, np.ascontiguousarray(rays_ned), MAX_RANGE_M)
+        return np.full(len(rays_ned), np.nan)
