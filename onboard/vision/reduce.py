@@ -1,0 +1,68 @@
+"""Small copies of a frame, made at a cost that hardly grows with its size."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+from numba import njit
+
+from onboard.errors import InputError
+from onboard.vision.frame import Image
+from onboard.vision.homography import Homography
+
+GREY_PIXELS = 320 * 180
+PICTURE_PIXELS = 640 * 360
+MIN_SIDE_PX = 32
+
+
+def check_image(image: Image) -> None:
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"A frame must be a numpy array, not {type(image).__name__}.")
+    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(
+            f"A frame must be grey, BGR or BGRx uint8, not {image.dtype} of shape {image.shape}."
+        )
+    if min(image.shape[:2]) < MIN_SIDE_PX:
+        raise InputError(f"A frame needs {MIN_SIDE_PX} px a side, but its shape is {image.shape}.")
+
+
+def small_grey(image: Image) -> tuple[Image, Homography]:
+    """About 320×180 pixels of brightness, and the map from them to the frame's."""
+    height, width = image.shape[:2]
+    step = _step(image, GREY_PIXELS)
+    rows = np.ascontiguousarray(image).reshape(height, -1)
+    rows.flags.writeable = False  # Or numba would compile once for each kind of array.
+    grey = np.empty((height // step, width // step), np.uint8)
+    _sample_green(rows, rows.shape[1] // width, step, grey)
+    first_x, first_y = sum(i * step // 4 for i in range(4)) / 4, step // 2 / 2
+    frame_from_grey = np.array([[step, 0, first_x], [0, step, first_y], [0, 0, 1]])
+    return cv2.GaussianBlur(grey, (3, 3), 0), frame_from_grey
+
+
+def small_picture(image: Image) -> Image:
+    """About 640×360 pixels, with the frame's own channels."""
+    height, width = image.shape[:2]
+    step = _step(image, PICTURE_PIXELS)
+    return cv2.resize(image, (width // step, height // step), interpolation=cv2.INTER_LINEAR)
+
+
+def _step(image: Image, pixels: int) -> int:
+    height, width = image.shape[:2]
+    step = round(math.sqrt(height * width / pixels))
+    return max(1, min(step, min(height, width) // MIN_SIDE_PX))
+
+
+@njit(cache=True, nogil=True)
+def _sample_green(rows: Any, channels: int, step: int, grey: Image) -> None:
+    """Average 4×2 samples from each block: memory is the cost, so most rows are never read."""
+    green = min(1, channels - 1)
+    a, b = np.uint64(green), np.uint64(step // 4 * channels + green)
+    c, d = np.uint64(step // 2 * channels + green), np.uint64(3 * step // 4 * channels + green)
+    for y in range(grey.shape[0]):
+        upper, lower, out = rows[y * step], rows[y * step + step // 2], grey[y]
+        for x in range(grey.shape[1]):
+            at = np.uint64(x * step * channels)  # Unsigned indices skip the test for negatives.
+            total = upper[at + a] + upper[at + b] + upper[at + c] + upper[at + d]
+            total += lower[at + a] + lower[at + b] + lower[at + c] + lower[at + d]
+            out[x] = (total + np.uint64(4)) >> np.uint64(3)
