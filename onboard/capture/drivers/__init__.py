@@ -1,0 +1,36 @@
+"""One generator of shots for each kind of camera. They run in the child process."""
+
+from collections.abc import Generator
+from importlib import import_module
+from typing import NamedTuple
+
+from onboard.capture.settings import CameraSettings
+from onboard.vision.frame import Image
+
+
+class Shot(NamedTuple):
+    image: Image | None  # BGR or BGRx, valid until the next shot. None if it came damaged.
+    arrived_s: float  # On the monotonic clock, before any decoding of ours.
+    raw_stamp_s: float | None = None
+    claims_our_clock: bool = False
+
+
+Shots = Generator[Shot, None, None]
+
+
+class CameraError(Exception):
+    """The message names the cause and the fix."""
+
+
+DRIVERS = {
+    "picamera2": "picamera",
+    "csi": "gstreamer",
+    "gst": "gstreamer",
+    "v4l2": "ffmpeg",
+    "stream": "ffmpeg",
+    "file": "file",
+}
+
+
+def open_camera(settings: CameraSettings) -> Shots:
+    return import_module(f"{__name__}.{DRIVERS[settings.kind]}").shots(settings)

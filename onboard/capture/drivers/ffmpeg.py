@@ -1,0 +1,85 @@
+"""Network streams and V4L2 devices, through FFmpeg with its buffering turned off."""
+
+import time
+from typing import Any
+
+import av
+import av.logging
+from av.video.reformatter import VideoReformatter
+
+from onboard.capture.drivers import CameraError, Shot, Shots
+from onboard.capture.settings import CameraSettings
+
+STREAM_OPTIONS = {
+    "probesize": "32",  # Whatever is read while probing is delivered late.
+    "analyzeduration": "1",
+    "fpsprobesize": "0",
+    "max_delay": "50000",  # Microseconds to wait for an RTP packet that is out of order.
+    "buffer_size": "2097152",  # A key frame arrives in one burst.
+    "overrun_nonfatal": "1",
+    "rtsp_flags": "prefer_tcp",
+    "allowed_media_types": "video",
+}
+
+
+def shots(settings: CameraSettings) -> Shots:
+    # FFmpeg tells of lost RTP packets, and of the reason for most failures, only in its log.
+    av.logging.set_level(av.logging.WARNING)
+    av.logging.set_skip_repeated(False)
+    with av.logging.Capture(local=False) as log:
+        try:
+            with _open(settings) as container:
+                yield from _decode(container, log, is_device=settings.kind == "v4l2")
+        except av.FFmpegError as error:
+            raise CameraError(f"{error.strerror}. {_fix(error, settings)}") from error
+
+
+def _open(settings: CameraSettings) -> Any:
+    if settings.kind == "v4l2":
+        options = {
+            "input_format": settings.pixel_format,
+            "video_size": f"{settings.width}x{settings.height}",
+            "framerate": f"{settings.fps:g}",
+        }
+        return av.open(settings.source, format="v4l2", container_options=options)
+    options = dict(STREAM_OPTIONS)
+    if settings.source.endswith(".sdp") and "://" not in settings.source:
+        options["protocol_whitelist"] = "file,rtp,udp"
+    return av.open(settings.source, container_options=options)
+
+
+def _decode(container: Any, log: list[tuple[int, str, str]], *, is_device: bool) -> Shots:
+    if not container.streams.video:
+        raise CameraError("it carries no video. Check the address of the camera's video stream.")
+    stream = container.streams.video[0]
+    stream.thread_count = 1  # Each further thread would hold back a frame.
+    # These formats number their frames at an assumed rate.
+    has_times = container.format.name not in ("h264", "hevc", "mjpeg", "mpjpeg", "jpeg_pipe")
+    reformatter = VideoReformatter()
+    smeared = True
+    for packet in container.demux(stream):
+        arrived_s = time.monotonic()
+        lost = packet.is_corrupt or any("missed" in text for _, _, text in log)
+        log.clear()
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            frames, lost = [], True
+        # Damage is copied from picture to picture until the next key frame.
+        smeared = lost or (smeared and not packet.is_keyframe)
+        if smeared and not frames:
+            yield Shot(None, arrived_s)
+        for frame in frames:
+            smeared = lost or frame.is_corrupt or (smeared and not frame.key_frame)
+            image = None if smeared else reformatter.reformat(frame, format="bgr24").to_ndarray()
+            yield Shot(image, arrived_s, frame.time if has_times else None, is_device)
+
+
+def _fix(error: Exception, settings: CameraSettings) -> str:
+    if settings.kind == "stream":
+        return "Check the camera's power and cable, and the address and login in camera.source."
+    if isinstance(error, PermissionError):
+        return "Add this user to the group `video`."
+    if isinstance(error, FileNotFoundError):
+        return "Plug the camera in, and take its name from /dev/v4l/by-id."
+    return "Close other programs that use it, and set a mode from `v4l2-ctl --list-formats-ext`."
