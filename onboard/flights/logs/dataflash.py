@@ -1,0 +1,139 @@
+"""ArduPilot's DataFlash logs, whose FMT records describe all the others."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+from pymavlink.DFReader import FORMAT_TO_STRUCT
+
+from onboard.errors import InputError
+from onboard.flights.logs import binary
+from onboard.flights.logs.log import (
+    HOME_ASSUMED,
+    MAX_DURATION_S,
+    FlightLog,
+    Floats,
+    Series,
+    above_first_fix,
+)
+
+FMT_TYPE = 0x80
+FMT = struct.Struct("<3xBB4s16s64s")
+FIX_3D = 3
+
+Table = dict[str, Floats]  # A column for each numeric field, plus `time_s`.
+
+
+def read(path: Path) -> FlightLog:
+    records = _Records(binary.mapped(path))
+    gnss = records.table("GPS", "Status", "Lat", "Lng", "Alt")
+    fused = records.table("POS", "Lat", "Lng", "Alt")
+    angles = records.table("ATT", "Roll", "Pitch", "Yaw")
+    if not len(angles["time_s"]):
+        angles = records.table("AHR2", "Roll", "Pitch", "Yaw")
+    mount = records.table("MNT", "Roll", "Pitch", "YawB", "YawE")
+    climb = records.table("CTUN", "Alt")
+    times_s = np.concatenate([table["time_s"] for table in (gnss, fused, angles)])
+    if not len(times_s):
+        raise InputError(
+            f"{path} holds no ArduPilot position or attitude records. "
+            "Give the .bin file from the autopilot's card."
+        )
+    middle_s = np.quantile(times_s, 0.5, method="lower")
+    times_s = times_s[np.abs(times_s - middle_s) < MAX_DURATION_S / 2]
+    for table in (gnss, fused, angles, mount, climb):
+        table["time_s"] -= times_s.min()
+
+    warnings = []
+    if records.stray_bytes:
+        warnings.append(f"The log is cut short or damaged: {records.stray_bytes} bytes are unread.")
+    # The fused position is the better one, unless it is logged too seldom to follow a turn.
+    source = fused if len(fused["time_s"]) >= max(len(gnss["time_s"]) / 2, 1) else gnss
+    time_s, lat_deg = source["time_s"], source["Lat"]
+    if len(fixes := Series.of(gnss["time_s"], gnss["Status"]).in_order(1)):
+        lat_deg = np.where(fixes.held_at(time_s)[:, 0] >= FIX_3D, lat_deg, np.nan)
+    if "RelHomeAlt" in source or "RelAlt" in source:
+        height_m = source["RelHomeAlt" if "RelHomeAlt" in source else "RelAlt"]
+    elif len(fused["time_s"]) and "RelHomeAlt" in fused:
+        height_m = np.interp(time_s, fused["time_s"], fused["RelHomeAlt"])
+    elif len(climb["time_s"]):
+        height_m = np.interp(time_s, climb["time_s"], climb["Alt"])
+    else:
+        height_m = above_first_fix(lat_deg, source["Alt"])
+        warnings.append(HOME_ASSUMED)
+
+    from_north = np.isnan(mount["YawB"])
+    yaw_deg = np.where(from_north, mount["YawE"], mount["YawB"])
+    return FlightLog(
+        "dataflash",
+        float(np.ptp(times_s)),
+        Series.of(time_s, lat_deg, source["Lng"], source["Alt"], height_m),
+        attitude_rad=Series.of(
+            angles["time_s"], *np.radians([angles["Roll"], angles["Pitch"], angles["Yaw"]])
+        ),
+        gimbal_rad=Series.of(
+            mount["time_s"], *np.radians([mount["Roll"], mount["Pitch"], yaw_deg]), from_north
+        ),
+        warnings=tuple(warnings),
+    )
+
+
+class _Records:
+    def __init__(self, data: binary.Bytes) -> None:
+        at = binary.find(data[:-2], lambda block: block == 0xA3)
+        at = at[data[at + 1] == 0x95]
+        types = data[at + 2]
+        sizes = np.zeros(256, np.intp)
+        sizes[FMT_TYPE] = FMT.size
+        self.formats: dict[str, tuple[int, np.dtype, dict[str, float]]] = {}
+        for start in at[(types == FMT_TYPE) & (at + FMT.size <= len(data))]:
+            kind, size, *texts = FMT.unpack_from(data.data, start)
+            name, codes, fields = (text.split(b"\0")[0].decode("latin-1") for text in texts)
+            if sizes[kind] or not set(codes) <= set(FORMAT_TO_STRUCT):
+                continue
+            parts = [FORMAT_TO_STRUCT[code] for code in codes]
+            if struct.calcsize("<" + "".join(part[0] for part in parts)) + 3 == size:
+                sizes[kind] = size
+                self.formats.setdefault(name, (kind, *_layout(fields.split(","), parts)))
+
+        # There is no checksum, and a header's bytes turn up inside records by chance.
+        # A real record starts where one ends, and ends where one starts.
+        ends = at + sizes[types]
+        whole = (ends > at) & (ends <= len(data))
+        leads = whole & binary.is_among(ends, at)
+        follows = binary.is_among(at, np.sort(ends[leads]))
+        follows[:1] = True
+        real = follows & (leads | (whole & (ends == len(data))))
+        self.data, self.at, self.types = data, at[real], types[real]
+        self.stray_bytes = max(len(data) - int(sizes[self.types].sum()), 0)
+
+    def table(self, name: str, *needed: str) -> Table:
+        """The first instance's records; no rows if this firmware lacks a needed field."""
+        kind, layout, scales = self.formats.get(name, (0, np.dtype([]), {}))
+        # Before TimeUS there was TimeMS, which in GPS meant the time of week beside T.
+        clock = next((field for field in ("TimeUS", "T", "TimeMS") if field in scales), None)
+        if clock is None or not set(needed) <= set(scales):
+            return {field: np.empty(0) for field in ("time_s", *needed)}
+        payloads = binary.rows(self.data, self.at[self.types == kind] + 3, layout.itemsize)
+        records = payloads.view(layout)[:, 0]
+        if "I" in scales and len(records):
+            # Of two receivers, take the one that the autopilot used most.
+            used = records["I"][records["U"] == 1] if "U" in scales else []
+            records = records[records["I"] == (np.median(used) // 1 if len(used) else 0)]
+        with np.errstate(invalid="ignore"):
+            table = {field: records[field].astype(float) * scales[field] for field in scales}
+        table["time_s"] = table[clock] / (1e6 if clock == "TimeUS" else 1e3)
+        timed = np.isfinite(table["time_s"])
+        return {field: column[timed] for field, column in table.items()}
+
+
+def _layout(
+    fields: list[str], parts: list[tuple[str, float | None, type]]
+) -> tuple[np.dtype, dict[str, float]]:
+    """The numeric fields of a record, and the factor that scales each."""
+    places, scales, offset = {}, {}, 0
+    for field, (code, scale, kind) in zip(fields, parts, strict=False):
+        if kind is not str:
+            places[field], scales[field] = ("<" + code, offset), scale or 1.0
+        offset += struct.calcsize("<" + code)
+    return np.dtype(places), scales

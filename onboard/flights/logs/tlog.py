@@ -1,0 +1,215 @@
+"""MAVLink telemetry logs: each packet follows eight bytes of the ground station's clock."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
+
+from onboard.errors import InputError
+from onboard.flights.logs import binary
+from onboard.flights.logs.log import MAX_DURATION_S, FlightLog, Floats, Series, euler_rad
+
+STAMP_BYTES = 8
+WANTED = (
+    "HEARTBEAT",
+    "GPS_RAW_INT",
+    "GPS2_RAW",
+    "GLOBAL_POSITION_INT",
+    "ATTITUDE",
+    "ATTITUDE_QUATERNION",
+    "GIMBAL_DEVICE_ATTITUDE_STATUS",
+    "MOUNT_ORIENTATION",
+    "MOUNT_STATUS",
+)
+MAX_LINK_JITTER_S = 2.0
+
+Table = dict[str, NDArray[Any]]  # A column for each field, plus `sender` and `received_us`.
+
+
+def read(path: Path) -> FlightLog:
+    packets = _Packets(binary.mapped(path))
+    tables = {name: packets.decode(name) for name in WANTED}
+    sound_us = np.concatenate([table["received_us"] for table in tables.values()])
+    if not len(sound_us):
+        raise InputError(
+            f"{path} holds no MAVLink telemetry. Give the .tlog that the ground station saved."
+        )
+    start_us, end_us = packets.span_us(float(np.median(sound_us)))
+    warnings = []
+    if packets.damaged:
+        warnings.append(f"{packets.damaged} packets fail their checksum and are left out.")
+    if packets.trailing_bytes:
+        warnings.append(f"The log ends uncleanly: {packets.trailing_bytes} bytes hold no packet.")
+
+    senders = tables["GLOBAL_POSITION_INT"]["sender"]
+    if not len(senders):
+        senders = np.concatenate([table["sender"] for table in tables.values()])
+    sender = int(np.bincount(senders).argmax())
+    if len(systems := np.unique(tables["GLOBAL_POSITION_INT"]["sender"] >> 8)) > 1:
+        warnings.append(f"Of {len(systems)} vehicles, system {sender >> 8} sends most and is read.")
+    for name, table in tables.items():
+        # A gimbal is a component of its own; all else must come from the autopilot.
+        ours = table["sender"] >> 8 == sender >> 8
+        if name.startswith(("GIMBAL", "MOUNT")) and ours.any():
+            ours = table["sender"] == np.bincount(table["sender"][ours]).argmax()
+        else:
+            ours = table["sender"] == sender
+        tables[name] = table = {key: column[ours] for key, column in table.items()}
+        table["time_s"] = _sent_s((table["received_us"] - start_us) / 1e6, table)
+    if (np.diff(tables["ATTITUDE"]["time_boot_ms"]) < -1000).any():
+        warnings.append("The autopilot restarts during the log.")
+    if mavlink.MAV_TYPE_SUBMARINE in tables["HEARTBEAT"]["type"]:
+        warnings.append("The vehicle is a submarine, not an aircraft.")
+
+    gimbal = _gimbal(tables)
+    if len(gimbal) and not gimbal.values[:, :3].any():
+        warnings.append("The gimbal's angles never leave zero, so they are not used.")
+        gimbal = Series()
+    fused = tables["GLOBAL_POSITION_INT"]
+    return FlightLog(
+        "tlog",
+        (end_us - start_us) / 1e6,
+        _position(tables),
+        Series.of(fused["time_s"], *(fused[axis] / 100 for axis in ("vx", "vy", "vz"))),
+        _attitude(tables),
+        gimbal,
+        warnings=tuple(warnings),
+    )
+
+
+class _Packets:
+    """Every place where a packet may start. Checksums and neighbours tell which really do."""
+
+    def __init__(self, data: binary.Bytes) -> None:
+        at = binary.find(data, lambda block: (block == 0xFD) | (block == 0xFE))
+        at = at[(at >= STAMP_BYTES) & (at + 8 <= len(data))]
+        head = binary.rows(data, at, 10).astype(np.int32).T
+        v2 = head[0] == 0xFD
+        self.data, self.at = data, at
+        self.head_bytes = np.where(v2, 10, 6)
+        self.payload_bytes = head[1]
+        self.sender = np.where(v2, head[5] << 8 | head[6], head[3] << 8 | head[4])
+        self.id = np.where(v2, head[7] | head[8] << 8 | head[9] << 16, head[5])
+        self.end = at + self.head_bytes + self.payload_bytes + 2 + 13 * (v2 & (head[2] & 1 == 1))
+        stamps = binary.rows(data, at - STAMP_BYTES, STAMP_BYTES)
+        self.received_us = stamps.view(">u8")[:, 0].astype(float)
+        following = self.end + STAMP_BYTES
+        leads = binary.is_among(following, at)
+        leads[leads] = (
+            np.abs(
+                self.received_us[np.searchsorted(at, following[leads])] - self.received_us[leads]
+            )
+            < 600e6
+        )
+        self.linked = (leads | binary.is_among(at, np.sort(following[leads]))) & (
+            self.end <= len(data)
+        )
+        self.trailing_bytes = int(len(data) - self.end[self.linked].max(initial=0))
+        self.damaged = 0
+
+    def span_us(self, middle_us: float) -> tuple[float, float]:
+        near = self.linked & (np.abs(self.received_us - middle_us) < MAX_DURATION_S * 1e6)
+        stamps_us = self.received_us[near] if near.any() else np.array([middle_us])
+        return float(stamps_us.min()), float(stamps_us.max())
+
+    def decode(self, name: str) -> Table:
+        message = getattr(mavlink, f"MAVLink_{name.lower()}_message")
+        chosen = np.flatnonzero((self.id == message.id) & (self.end <= len(self.data)))
+        sound = self._checksums_hold(chosen, message.crc_extra)
+        known = np.isin(self.sender[chosen], self.sender[chosen[sound]])
+        self.damaged += np.count_nonzero(self.linked[chosen] & known & ~sound)
+        chosen = chosen[sound]
+
+        codes = re.findall(r"(\d*)([a-zA-Z])", message.unpacker.format)
+        layout = np.dtype(
+            [
+                (field, "<" + code, (int(count),) if count else ())
+                for field, (count, code) in zip(message.ordered_fieldnames, codes, strict=True)
+            ]
+        )
+        payloads = binary.rows(self.data, (self.at + self.head_bytes)[chosen], layout.itemsize)
+        # MAVLink 2 drops a payload's trailing zeros, and MAVLink 1 has no extension fields.
+        payloads[np.arange(layout.itemsize) >= self.payload_bytes[chosen, None]] = 0
+        records = payloads.view(layout)[:, 0]
+        with np.errstate(invalid="ignore"):
+            table = {field: records[field].astype(float) for field in message.ordered_fieldnames}
+        return table | {"sender": self.sender[chosen], "received_us": self.received_us[chosen]}
+
+    def _checksums_hold(self, chosen: binary.Offsets, seed: int) -> NDArray[np.bool_]:
+        """MAVLink's X.25 checksum, of all the packets at once."""
+        sizes = (self.head_bytes + self.payload_bytes)[chosen] - 1
+        order = np.argsort(-sizes, kind="stable")  # So that those still running come first.
+        starts, sizes = self.at[chosen[order]] + 1, sizes[order]
+        crc = np.full(len(chosen), 0xFFFF, np.uint16)
+        for step in range(sizes.max(initial=0)):
+            running = np.searchsorted(-sizes, -step)
+            crc[:running] = _accumulate(crc[:running], self.data[starts[:running] + step])
+        stated = binary.rows(self.data, starts + sizes, 2).view("<u2")[:, 0]
+        sound = np.empty(len(chosen), bool)
+        sound[order] = _accumulate(crc, seed) == stated
+        return sound
+
+
+def _accumulate(crc: NDArray[Any], byte: binary.Bytes | int) -> NDArray[Any]:
+    mixed = (crc ^ byte) & 0xFF
+    mixed = (mixed ^ mixed << 4) & 0xFF
+    return crc >> 8 ^ mixed << 8 ^ mixed << 3 ^ mixed >> 4
+
+
+def _sent_s(received_s: Floats, table: Table) -> Floats:
+    """The sender's own clock, moved onto the log's by the packets that came quickest.
+
+    Arrival times carry the radio's jitter, which would blur every angle.
+    """
+    if "time_boot_ms" not in table or not len(received_s):
+        return received_s
+    boot_s = table["time_boot_ms"] / 1e3
+    sent_s = received_s.copy()
+    for run in np.split(np.arange(len(boot_s)), np.flatnonzero(np.diff(boot_s) < -1) + 1):
+        quickest_s, usual_s = np.quantile(received_s[run] - boot_s[run], (0.02, 0.9))
+        if usual_s - quickest_s < MAX_LINK_JITTER_S:  # Else one clock stands still or steps.
+            sent_s[run] = boot_s[run] + quickest_s
+    return sent_s
+
+
+def _position(tables: dict[str, Table]) -> Series:
+    fused, gnss = tables["GLOBAL_POSITION_INT"], tables["GPS_RAW_INT"]
+    source = fused if len(fused["time_s"]) else gnss
+    time_s = source["time_s"]
+    fixes = [
+        Series.of(table["time_s"], table["fix_type"]).in_order(1)
+        for table in (gnss, tables["GPS2_RAW"])
+    ]
+    fixed = [fix.held_at(time_s)[:, 0] >= mavlink.GPS_FIX_TYPE_3D_FIX for fix in fixes if len(fix)]
+    lat_deg = np.where(np.any(fixed, axis=0) if fixed else True, source["lat"] / 1e7, np.nan)
+    height_m = source.get("relative_alt", np.nan) / 1e3
+    return Series.of(time_s, lat_deg, source["lon"] / 1e7, source["alt"] / 1e3, height_m)
+
+
+def _attitude(tables: dict[str, Table]) -> Series:
+    angles, turns = tables["ATTITUDE"], tables["ATTITUDE_QUATERNION"]
+    if len(angles["time_s"]) >= len(turns["time_s"]):
+        return Series.of(angles["time_s"], angles["roll"], angles["pitch"], angles["yaw"])
+    return Series.of(turns["time_s"], *euler_rad(*(turns[f"q{part}"] for part in "1234")))
+
+
+def _gimbal(tables: dict[str, Table]) -> Series:
+    table = tables["GIMBAL_DEVICE_ATTITUDE_STATUS"]
+    if len(table["time_s"]):
+        flags = table["flags"].astype(int)
+        earth = flags & mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_EARTH_FRAME > 0
+        vehicle = flags & mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_VEHICLE_FRAME > 0
+        locked = flags & mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK > 0  # Older gimbals say only this.
+        return Series.of(table["time_s"], *euler_rad(*table["q"].T), earth | (locked & ~vehicle))
+    table = tables["MOUNT_ORIENTATION"]
+    if len(table["time_s"]):
+        from_north = np.isnan(table["yaw"])
+        yaw_deg = np.where(from_north, table["yaw_absolute"], table["yaw"])
+        angles_rad = np.radians([table["roll"], table["pitch"], yaw_deg])
+        return Series.of(table["time_s"], *angles_rad, from_north)
+    table = tables["MOUNT_STATUS"]
+    angles_rad = np.radians([table[f"pointing_{axis}"] / 100 for axis in "bac"])
+    return Series.of(table["time_s"], *angles_rad, False)
