@@ -68,3 +68,18 @@ def euler_from_rotation(rotation: Mat3) -> tuple[float, float, float]:
     if level < 1e-9:
         return 0.0, pitch_rad, atan2(-rotation[0, 1], rotation[1, 1])
     return atan2(rotation[2, 1], rotation[2, 2]), pitch_rad, atan2(rotation[1, 0], rotation[0, 0])
+
+
+def vector_from_rotation(rotation: Mat3) -> Vec3:
+    """The axis times the angle. Near half a turn the axis is poorly known."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
+    x, y, z = zy - yz, xz - zx, yx - xy
+    length = hypot(x, y, z)
+    scale = atan2(length, xx + yy + zz - 1) / length if length else 0.5
+    return vec3(x * scale, y * scale, z * scale)
+
+
+def cross_matrix(vector: Vec3) -> Mat3:
+    """`cross_matrix(a) @ b` is a × b."""
+    x, y, z = vector.tolist()
+    return np.array(((0, -z, y), (z, 0, -x), (-y, x, 0)))

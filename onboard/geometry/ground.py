@@ -35,6 +35,14 @@ class Ground:
         alt_msl_m = self.terrain.alt_msl_m(lat_deg, lon_deg)
         return None if alt_msl_m is None else self.origin.alt_msl_m - alt_msl_m
 
+    def slope(self, north_m: float, east_m: float) -> tuple[float, float]:
+        """Metres down for each metre north, and for each metre east. Level where unknown."""
+        if self.terrain is None or self.origin is None:
+            return 0.0, 0.0
+        lat_deg, lon_deg, _ = self.origin.geodetic(vec3(north_m, east_m, 0))
+        rise_north, rise_east = self.terrain.gradient(lat_deg, lon_deg)
+        return -rise_north, -rise_east
+
     def ranges_m(self, start_ned_m: Vec3, rays_ned: Floats) -> Floats:
         """How far each of (N, 3) unit rays goes to the ground; NaN for those that miss it."""
         if self.terrain is None:

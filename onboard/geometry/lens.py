@@ -56,7 +56,7 @@ class Lens:
         return _project(np.array(rays_cam, np.float64, order="C").reshape(-1, 3), *self._model)
 
     def scaled_to(self, width: int, height: int) -> "Lens":
-        """The same view at another resolution. ValueError if its shape differs, as a crop's does."""
+        """The same view at another resolution. ValueError for another shape, as of a crop."""
         if (width, height) == (self.width, self.height):
             return self
         across, down = width / self.width, height / self.height

@@ -12,6 +12,7 @@ from onboard.geometry.geodesy import metres_per_degree, wrap_180
 
 Heights = NDArray[np.float32]
 
+PACES_M = 3.0
 STEEPEST_SLOPE = 2.0  # A ray strides as if nothing steeper than this lay in its way.
 
 
@@ -53,6 +54,19 @@ class Terrain:
         up, across, _, _ = self._on_lattice(lat_deg, lon_deg)
         height_m = _height(self.heights_m, self.rows, self.columns, up, across)
         return None if math.isnan(height_m) else height_m
+
+    def gradient(self, lat_deg: float, lon_deg: float) -> tuple[float, float]:
+        """The rise for each metre north and east, over a few paces. Level where unknown."""
+        up, across, up_per_m, across_per_m = self._on_lattice(lat_deg, lon_deg)
+        north, east = PACES_M * up_per_m, PACES_M * across_per_m
+        grids = self.heights_m, self.rows, self.columns
+        rises_m = (
+            _height(*grids, up + north, across) - _height(*grids, up - north, across),
+            _height(*grids, up, across + east) - _height(*grids, up, across - east),
+        )
+        if math.isnan(sum(rises_m)):
+            return 0.0, 0.0
+        return rises_m[0] / (2 * PACES_M), rises_m[1] / (2 * PACES_M)
 
     def ranges_m(
         self, lat_deg: float, lon_deg: float, alt_msl_m: float, rays_ned: Floats, limit_m: float

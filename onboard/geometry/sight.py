@@ -1,0 +1,77 @@
+"""Where a line of sight meets the ground, and how far that place can be trusted."""
+
+from dataclasses import dataclass
+from math import asin, degrees, hypot, isnan, radians, sin, sqrt
+
+import numpy as np
+
+from onboard.geometry.frames import Floats, Vec3
+from onboard.geometry.ground import MAX_RANGE_M, Ground
+
+MIN_DEPRESSION_DEG = 6.0  # Here a degree of pitch moves the answer by a fifth of its range.
+MIN_SINKING = sin(radians(MIN_DEPRESSION_DEG))
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    position_ned_m: Vec3
+    ray_ned: Vec3
+    range_m: float
+    slope: tuple[float, float]  # Down for each metre north and east.
+
+    def sensitivity(self) -> Floats:
+        """How north and east answer to each error, (2, 4): a turn of the ray about north, east
+        and down in radians, then the ground lying a metre lower."""
+        north, east, down = self.ray_ned.tolist()
+        slope_north, slope_east = self.slope
+        closing = max(down - slope_north * north - slope_east * east, MIN_SINKING / 2)
+        reach_north, reach_east, r = north / closing, east / closing, self.range_m
+        columns = []
+        for x, y, z in ((0, -down, east), (down, 0, -north), (-east, north, 0)):
+            sunk = z - slope_north * x - slope_east * y
+            columns.append((r * (x - reach_north * sunk), r * (y - reach_east * sunk)))
+        return np.array((*columns, (reach_north, reach_east))).T
+
+
+def cast(camera_ned_m: Vec3, ray_ned: Vec3, ground: Ground) -> Hit | Refusal:
+    """Follow a unit ray to the ground."""
+    sinking = float(ray_ned[2])
+    if isnan(sinking):
+        return Refusal("the pixel lies outside the part of the picture that the lens model covers")
+    if sinking < MIN_SINKING:
+        side = "above" if sinking < 0 else "below"
+        return Refusal(
+            f"the line of sight is {degrees(asin(min(abs(sinking), 1))):.1f}° {side} the horizon, "
+            f"and must be at least {MIN_DEPRESSION_DEG:.0f}° below it"
+        )
+    range_m = float(ground.ranges_m(camera_ned_m, ray_ned[None])[0])
+    if isnan(range_m):
+        return Refusal(_why_missed(camera_ned_m, ground))
+    position_ned_m = camera_ned_m + range_m * ray_ned
+    return Hit(position_ned_m, ray_ned, range_m, ground.slope(*position_ned_m[:2].tolist()))
+
+
+def _why_missed(camera_ned_m: Vec3, ground: Ground) -> str:
+    if ground.terrain is not None and ground.origin is None:
+        return "there is no global position yet to place the terrain by"
+    down_m = ground.down_m(camera_ned_m[0], camera_ned_m[1])
+    if down_m is not None and down_m <= camera_ned_m[2]:
+        return f"the camera is not above the ground, but {camera_ned_m[2] - down_m:.1f} m below it"
+    if ground.terrain is not None:
+        return "the line of sight meets the ground off the terrain file, or where it has no heights"
+    return f"the line of sight meets the ground more than {MAX_RANGE_M:.0f} m away"
+
+
+def radius_95_m(covariance_m2: Floats) -> float:
+    """The circle that holds 95% of a horizontal Gaussian error, to within 1% of its radius."""
+    (north, both), (_, east) = covariance_m2.tolist()
+    mean, spread = (north + east) / 2, hypot((north - east) / 2, both)
+    if mean <= 0:
+        return 0.0
+    roundness = sqrt(max(mean - spread, 0) / (mean + spread))
+    return sqrt(mean + spread) * (1.96 + roundness**2 * (0.118 + 0.37 * roundness))
