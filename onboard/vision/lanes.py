@@ -1,0 +1,160 @@
+"""Sixteen float32 values as one, for numba kernels.
+
+LLVM will not vectorise a short row, or a loop that writes to many planes. Arithmetic on lanes is
+SIMD by construction, in whatever registers the processor has: AVX on x86, NEON on Arm.
+A comparison gives 1 or 0 in each lane. Numbers mix with lanes. Indices are flat, and unchecked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+COUNT = 16
+_VECTOR = ir.VectorType(ir.FloatType(), COUNT)
+_ZEROS, _ONES = _VECTOR([0.0] * COUNT), _VECTOR([1.0] * COUNT)
+_FUSE = ("contract", "nsz")
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_LANES = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _LANES:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_ZEROS, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), COUNT)(None))
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(signature.args, arguments, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, *pair) for pair in pairs))
+
+    return lower
+
+
+def _define(emit: Callable[..., Any], *functions: Any) -> None:
+    def typer(context: Any) -> Any:
+        return lambda left, right: _LANES if _LANES in (left, right) else None
+
+    for function in functions:
+        type_callable(function)(typer)
+        for kinds in (_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES):
+            lower_builtin(function, *kinds)(_lowering(emit))
+
+
+def _select(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("!=", condition, _ZEROS), yes, no)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = get_or_insert_function(builder.module, kind, f"llvm.{name}.v{COUNT}f32")
+    return builder.call(function, arguments, fastmath=("reassoc", "nsz"))
+
+
+_define(lambda b, x, y: b.fadd(x, y, flags=_FUSE), operator.add, operator.iadd)
+_define(lambda b, x, y: b.fsub(x, y, flags=_FUSE), operator.sub, operator.isub)
+_define(lambda b, x, y: b.fmul(x, y, flags=_FUSE), operator.mul, operator.imul)
+_define(lambda b, x, y: b.fdiv(x, y), operator.truediv)
+_define(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), _ONES, _ZEROS), operator.lt)
+_define(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), _ONES, _ZEROS), operator.gt)
+_define(lambda b, x, y: _select(b, x, y, _ZEROS), operator.and_)
+_define(lambda b, x, y: _select(b, x, _ONES, y), operator.or_)
+
+
+@intrinsic
+def lanes(context: Any, number: Any) -> Any:
+    return _LANES(number), _lowering(lambda b, x: x)
+
+
+@intrinsic
+def lane_numbers(context: Any) -> Any:
+    return _LANES(), _lowering(lambda b: _VECTOR([float(lane) for lane in range(COUNT)]))
+
+
+@intrinsic
+def where(context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    return _LANES(condition, yes, no), _lowering(_select)
+
+
+@intrinsic
+def lesser(context: Any, left: Any, right: Any) -> Any:
+    return _LANES(left, right), _lowering(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def greater(context: Any, left: Any, right: Any) -> Any:
+    return _LANES(left, right), _lowering(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def magnitude(context: Any, values: Any) -> Any:
+    return _LANES(values), _lowering(lambda b, x: _call(b, "fabs", _VECTOR, x))
+
+
+@intrinsic
+def root(context: Any, values: Any) -> Any:
+    return _LANES(values), _lowering(lambda b, x: _call(b, "sqrt", _VECTOR, x))
+
+
+@intrinsic
+def total(context: Any, values: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        return _call(builder, "vector.reduce.fadd", ir.FloatType(), ir.FloatType()(0), x)
+
+    return types.float32(values), _lowering(emit)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    kind = signature.args[0]
+    vector = ir.VectorType(context.get_data_type(kind.dtype), COUNT)
+    first = builder.gep(
+        context.make_array(kind)(context, builder, arguments[0]).data, [arguments[1]]
+    )
+    return builder.bitcast(first, vector.as_pointer()), vector
+
+
+@intrinsic
+def load(context: Any, array: Any, at: Any) -> Any:
+    """From a contiguous array of float32, uint8 or uint16."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, vector = _address(context, builder, signature, arguments)
+        values = builder.load(address, align=1)
+        return values if vector == _VECTOR else builder.uitofp(values, _VECTOR)
+
+    return _LANES(array, types.intp), lower
+
+
+@intrinsic
+def store(context: Any, array: Any, at: Any, values: Any) -> Any:
+    """Into an integer array, the values are rounded, and must be in its range."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, vector = _address(context, builder, signature, arguments)
+        values = arguments[2]
+        if vector != _VECTOR:
+            halves_up = builder.fadd(values, _VECTOR([0.5] * COUNT), flags=_FUSE)
+            whole = builder.fptosi(halves_up, ir.VectorType(ir.IntType(32), COUNT))
+            values = builder.trunc(whole, vector)
+        builder.store(values, address, align=1)
+
+    return types.void(array, types.intp, _LANES), lower

@@ -1,0 +1,259 @@
+"""The Stauffer-Grimson background model, carried along by the scene's motion in the picture.
+
+OpenCV's cannot be moved, so this is our own. Each pixel holds a few Gaussians, ranked by weight
+over deviation, in 16-bit fixed point because memory traffic is most of the cost.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from onboard.errors import InputError
+from onboard.vision.frame import Image
+from onboard.vision.lanes import (
+    COUNT,
+    greater,
+    lane_numbers,
+    lanes,
+    lesser,
+    load,
+    magnitude,
+    root,
+    store,
+    where,
+)
+
+MATCH_SIGMAS = 2.5
+PER_SIGMA = 16  # A distance of one deviation, as stored.
+CHROMA_GAIN = 2.0  # Colour is less noisy than brightness, and light changes it less.
+NEW_SIGMA = 8.0
+SLIP_PX = 0.3  # How far out of line the model may be, which matters at edges.
+HELD_RATE = 0.05  # The share of the learning rate that applies under a known mover.
+DARKEST_SHADOW = 0.4
+
+Y, CR, CB, VARIANCE, WEIGHT, FIELDS = range(6)
+COLOUR_UNIT, VARIANCE_UNIT, WEIGHT_UNIT = 256.0, 32.0, 65000.0
+SPARE = 4 * COUNT  # Lanes that fall off the picture's sides still read inside the array.
+
+
+@dataclass(frozen=True, slots=True)
+class MixtureSettings:
+    gaussians: int
+    learning_rate_per_s: float  # How fast a lasting change becomes background.
+    background_share: float  # The Gaussians that first add up to this weight are background.
+    drift_rate_per_s: float  # How fast a Gaussian follows the values that match it.
+
+    def __post_init__(self) -> None:
+        if not (
+            2 <= self.gaussians <= 8
+            and 0 < self.background_share < 1
+            and min(self.learning_rate_per_s, self.drift_rate_per_s) > 0
+        ):
+            raise InputError(f"Give 2 to 8 Gaussians, positive rates and a share under 1: {self}.")
+
+
+class Mixture:
+    """Works on planes of Y, Cr and Cb whose width is a multiple of 16."""
+
+    def __init__(self, height: int, width: int, settings: MixtureSettings) -> None:
+        self._settings = settings
+        self._shape = height, settings.gaussians, FIELDS, width
+        self._model = np.zeros(np.prod(self._shape) + 2 * SPARE, np.uint16)
+        self._next = np.zeros_like(self._model)
+        self._steps = 0
+        self.distance = np.zeros((height, width), np.uint8)  # To the background; see PER_SIGMA.
+        self.shadow = np.zeros((height, width), np.uint8)  # 255 where it is background, darkened.
+
+    def background(self) -> Image:
+        """The brightness of each pixel's first Gaussian."""
+        return (self._gaussians()[:, 0, Y] >> 8).astype(np.uint8)
+
+    def forget(self, region: tuple[slice, slice], mask: NDArray[np.bool_]) -> None:
+        """Take whatever these pixels show next as their background."""
+        self._gaussians()[region[0], :, WEIGHT, region[1]] *= ~mask[:, None]
+
+    def update(
+        self,
+        planes: Image,
+        dt_s: float,
+        *,
+        gain: float,
+        noise: float,
+        held: Image,
+        back_flow: NDArray[np.float32] | None,
+    ) -> None:
+        """Compare a picture with the model, then learn from it.
+
+        `gain` is the change of exposure, and `noise` the camera's deviation in grey levels. Pixels
+        set in `held` learn slowly. `back_flow[row, column]` says where the middle of each 16×16
+        cell was in the last picture, relative to where it is now; None is a still camera.
+        """
+        self._steps += 1
+        settings = self._settings
+        _update(
+            self._model,
+            self._next if back_flow is not None else self._model,
+            settings.gaussians,
+            planes,
+            np.empty((0, 0, 2), np.float32) if back_flow is None else back_flow,
+            self._steps * 0.618034 % 1,  # Rounding at a new place each time is right on average.
+            held,
+            float(-np.expm1(-settings.learning_rate_per_s * dt_s)),
+            float(-np.expm1(-settings.drift_rate_per_s * dt_s)),
+            float(settings.background_share),
+            float(gain),
+            float(noise),
+            self.distance,
+            self.shadow,
+        )
+        if back_flow is not None:
+            self._model, self._next = self._next, self._model
+
+    def _gaussians(self) -> NDArray[np.uint16]:
+        return self._model[SPARE:-SPARE].reshape(self._shape)
+
+
+@njit(inline="always")
+def _cubic(t: Any) -> Any:
+    """Catmull-Rom weights. Linear ones would blur the model a little more with every frame."""
+    t2 = t * t
+    t3 = t2 * t
+    return (
+        t2 - 0.5 * (t3 + t),
+        1.5 * t3 - 2.5 * t2 + 1,
+        2 * t2 - 1.5 * t3 + 0.5 * t,
+        (t3 - t2) * 0.5,
+    )
+
+
+@njit(inline="always")
+def _carry(
+    model: Any, gaussians: int, height: int, width: int, back_flow: Any, dither: float,
+    x: int, y: int, run: Any,
+) -> None:  # fmt: skip
+    """Fetch the Gaussians of a run of 16 pixels from where those pixels were."""
+    rows, columns, _ = back_flow.shape
+    column, place = x // COUNT, (y - (COUNT - 1) / 2) / COUNT
+    row = min(max(int(place), 0), rows - 2)
+    left, right, below = max(column - 1, 0), min(column + 1, columns - 1), place - row
+    dx = back_flow[row, column, 0] * (1 - below) + back_flow[row + 1, column, 0] * below
+    dy = back_flow[row, column, 1] * (1 - below) + back_flow[row + 1, column, 1] * below
+    along = (lane_numbers() - (COUNT - 1) / 2) * (1 / (COUNT * (right - left)))
+    if not (-COUNT < x + dx < width and 0 <= y + dy <= height - 1):
+        for field in range(gaussians * FIELDS):
+            store(run, field * COUNT, lanes(0))
+        return
+
+    stride = gaussians * FIELDS * width
+    nearest_x = int(np.floor(x + dx + dither))
+    inside = (lane_numbers() > -0.5 - nearest_x) & (lane_numbers() < width - 0.5 - nearest_x)
+    nearest = SPARE + min(int(y + dy + dither), height - 1) * stride + nearest_x
+    for field in range(VARIANCE, gaussians * FIELDS):
+        store(run, field * COUNT, inside & load(model, nearest + field * width))
+
+    x0, y0 = int(np.floor(x + dx)), int(y + dy)
+    across = x + dx - x0 + along * (back_flow[row, right, 0] - back_flow[row, left, 0])
+    down = y + dy - y0 + along * (back_flow[row, right, 1] - back_flow[row, left, 1])
+    a, b, c, d = _cubic(lesser(greater(across, -0.25), 1.25))
+    weights = _cubic(lesser(greater(down, -0.25), 1.25))
+    clear = (lane_numbers() > 0.5 - x0) & (lane_numbers() < width - 2.5 - x0)
+    for field in range(VARIANCE):
+        mean = lanes(0)
+        for tap in range(4):
+            at = SPARE + min(max(y0 + tap - 1, 0), height - 1) * stride + field * width + x0
+            near = b * load(model, at) + c * load(model, at + 1)
+            mean += weights[tap] * (near + a * load(model, at - 1) + d * load(model, at + 2))
+        store(run, field * COUNT, where(clear, mean, load(model, nearest + field * width)))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _update(
+    model: Any, updated: Any, gaussians: int, planes: Image, back_flow: Any, dither: float,
+    held: Image, learning_rate: float, drift_rate: float, background_share: float, gain: float,
+    noise: float, distance: Image, shadow: Image,
+) -> None:  # fmt: skip
+    _, height, width = planes.shape
+    size = FIELDS * COUNT
+    run = np.empty(gaussians * size, np.float32)
+    for y in range(height):
+        for x in range(0, width, COUNT):
+            pixel, home = y * width + x, SPARE + y * gaussians * FIELDS * width + x
+            if len(back_flow):
+                _carry(model, gaussians, height, width, back_flow, dither, x, y, run)
+            else:
+                for field in range(gaussians * FIELDS):
+                    store(run, field * COUNT, load(model, home + field * width))
+
+            luma = load(planes, pixel)
+            red = load(planes, pixel + height * width) - 128
+            blue = load(planes, pixel + 2 * height * width) - 128
+            slope_x = load(planes, pixel + 1) - load(planes, max(pixel - 1, 0))
+            above, below = max(y - 1, 0) * width + x, min(y + 1, height - 1) * width + x
+            slope_y = load(planes, below) - load(planes, above)
+            floor = noise * noise + (slope_x * slope_x + slope_y * slope_y) * (SLIP_PX / 2) ** 2
+            is_held = load(held, pixel)
+            rate = where(is_held, learning_rate * HELD_RATE, learning_rate)
+            drift = where(is_held, drift_rate * HELD_RATE, drift_rate)
+            whole = lanes(0)
+            for k in range(gaussians):
+                whole += load(run, k * size + WEIGHT * COUNT)
+            limit = whole * (background_share / WEIGHT_UNIT)
+
+            nearest = where(whole, 15.9**2, 0)
+            before, shaded, unmatched = lanes(0), lanes(0), lanes(1)
+            for k in range(gaussians):
+                at = k * size
+                mean_y = load(run, at) * (gain / COLOUR_UNIT)
+                mean_r = (load(run, at + CR * COUNT) * (1 / COLOUR_UNIT) - 128) * gain
+                mean_b = (load(run, at + CB * COUNT) * (1 / COLOUR_UNIT) - 128) * gain
+                variance = load(run, at + VARIANCE * COUNT) * (1 / VARIANCE_UNIT)
+                weight = load(run, at + WEIGHT * COUNT) * (1 / WEIGHT_UNIT)
+                off_y, off_r, off_b = luma - mean_y, red - mean_r, blue - mean_b
+                squared = off_y * off_y + (off_r * off_r + off_b * off_b) * CHROMA_GAIN**2
+                sigmas = squared / (variance + floor)
+                nearest = where(before < limit, lesser(nearest, sigmas), nearest)
+                before += weight
+                if k == 0:
+                    ratio = luma / greater(mean_y, 1)
+                    tint = magnitude(red - ratio * mean_r) + magnitude(blue - ratio * mean_b)
+                    shaded = (ratio > DARKEST_SHADOW) & (ratio < 1) & (tint < 3 + 0.06 * luma)
+
+                matched = unmatched & (sigmas < MATCH_SIGMAS**2) & (weight > 0)
+                unmatched = where(matched, 0, unmatched)
+                weight += rate * (matched - weight)
+                follow = matched & greater(rate / weight, drift)
+                mean_y += follow * off_y
+                mean_r += follow * off_r
+                mean_b += follow * off_b
+                variance += follow * (squared - variance)
+                if k == gaussians - 1:  # A value that nothing matched replaces the last Gaussian.
+                    mean_y = where(unmatched, luma, mean_y)
+                    mean_r = where(unmatched, red, mean_r)
+                    mean_b = where(unmatched, blue, mean_b)
+                    variance = where(unmatched, NEW_SIGMA**2, variance)
+                    weight = where(unmatched, rate, weight)
+                store(run, at, mean_y * COLOUR_UNIT)
+                store(run, at + CR * COUNT, (mean_r + 128) * COLOUR_UNIT)
+                store(run, at + CB * COUNT, (mean_b + 128) * COLOUR_UNIT)
+                store(run, at + VARIANCE * COUNT, variance * VARIANCE_UNIT)
+                store(run, at + WEIGHT * COUNT, weight * WEIGHT_UNIT)
+            store(distance, pixel, root(nearest) * PER_SIGMA)
+            store(shadow, pixel, where(shaded, 255, 0))
+
+            # Only one Gaussian has gained, so one pass upward restores the ranking.
+            for k in range(gaussians - 1, 0, -1):
+                at, above = k * size, (k - 1) * size
+                mine, its = load(run, at + WEIGHT * COUNT), load(run, above + WEIGHT * COUNT)
+                my_variance = load(run, at + VARIANCE * COUNT) + floor * VARIANCE_UNIT
+                its_variance = load(run, above + VARIANCE * COUNT) + floor * VARIANCE_UNIT
+                rises = mine * mine * its_variance > its * its * my_variance
+                for field in range(0, size, COUNT):
+                    mine, its = load(run, at + field), load(run, above + field)
+                    store(run, at + field, where(rises, its, mine))
+                    store(run, above + field, where(rises, mine, its))
+            for field in range(gaussians * FIELDS):
+                value = lesser(greater(load(run, field * COUNT), 0), 65535)
+                store(updated, home + field * width, value)
