@@ -1,0 +1,45 @@
+"""A stabilised three-axis gimbal."""
+
+from math import isfinite, radians
+
+from onboard.geometry.frames import wrap_pi
+from onboard_sim.vehicle.airframe import STEP_S, Angles, clamped
+
+LAG_S = 0.1
+SLEW_RADPS = radians(90)
+LOWEST_RAD, HIGHEST_RAD = radians(-90), radians(25)
+
+
+class Gimbal:
+    def __init__(self, pitch_rad: float, heading_rad: float) -> None:
+        self.pitch_rad = self._wanted_pitch_rad = pitch_rad
+        self.yaw_rad = heading_rad  # From true north.
+        self.locked = False  # Yaw is held from north, and not from the aircraft's nose.
+        self._wanted_yaw_rad = 0.0
+        self._rates_radps = (0.0, 0.0)
+
+    @property
+    def angles_rad(self) -> Angles:
+        return 0.0, self.pitch_rad, self.yaw_rad
+
+    def point(
+        self, pitch_rad: float, yaw_rad: float, rates_radps: tuple[float, float], locked: bool
+    ) -> None:
+        """NaN leaves an angle as it was, and stops a rate."""
+        self.locked = locked
+        if isfinite(pitch_rad):
+            self._wanted_pitch_rad = pitch_rad
+        if isfinite(yaw_rad):
+            self._wanted_yaw_rad = yaw_rad
+        pitch_radps, yaw_radps = (rate if isfinite(rate) else 0.0 for rate in rates_radps)
+        self._rates_radps = pitch_radps, yaw_radps
+
+    def step(self, heading_rad: float, north_error_rad: float) -> None:
+        pitch_rad = self._wanted_pitch_rad + self._rates_radps[0] * STEP_S
+        self._wanted_pitch_rad = max(LOWEST_RAD, min(HIGHEST_RAD, pitch_rad))
+        self._wanted_yaw_rad += self._rates_radps[1] * STEP_S
+        yaw_rad = self._wanted_yaw_rad + (-north_error_rad if self.locked else heading_rad)
+        pitch_radps = clamped((self._wanted_pitch_rad - self.pitch_rad) / LAG_S, SLEW_RADPS)
+        yaw_radps = clamped(wrap_pi(yaw_rad - self.yaw_rad) / LAG_S, SLEW_RADPS)
+        self.pitch_rad += pitch_radps * STEP_S
+        self.yaw_rad = wrap_pi(self.yaw_rad + yaw_radps * STEP_S)

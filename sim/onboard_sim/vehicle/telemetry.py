@@ -1,0 +1,216 @@
+"""The messages that an autopilot streams, and when."""
+
+from collections.abc import Callable, Iterator
+from math import degrees, nan
+from typing import Any
+
+from pymavlink.dialects.v20 import all as mavlink
+
+from onboard.geometry.frames import quaternion_from_euler, vec3, wrap_pi
+from onboard.geometry.geodesy import Origin
+from onboard_sim.vehicle.ardupilot import EKF_FAILSAFE_S
+from onboard_sim.vehicle.firmware import Firmware
+from onboard_sim.vehicle.px4 import POSITION_FAILSAFE_S, Px4
+
+GEOID_M = 47.0  # Of sea level above the ellipsoid: a trap for whoever mixes the two.
+SENSORS = 0x1220FC2F
+LOCAL_POSITION_ENDS_S = 15.0  # On ArduPilot, without GNSS.
+ESTIMATOR_STARTS_S = 42.0  # On ArduPilot, after boot.
+DATA_STREAMS = ("ATTITUDE", "LOCAL_POSITION_NED", "GLOBAL_POSITION_INT", "EKF_STATUS_REPORT")
+
+
+class Telemetry:
+    """Each message is built by the method of its name, which returns None when there is none."""
+
+    def __init__(self, firmware: Firmware, origin: Origin) -> None:
+        self._firmware = firmware
+        self._estimator = firmware.estimator
+        self._origin = origin
+        self._px4 = isinstance(firmware, Px4)
+        self._now_s = 0.0
+        self._streams: dict[str, list[float]] = {}  # Period, and when it is next due.
+        self.rc_channels_us = [1500] * 18
+        self.restart()
+
+    def restart(self) -> None:
+        self._streams.clear()
+        for name, rate_hz in self._firmware.STREAMS_HZ.items():
+            self.set_rate(name, rate_hz)
+
+    def set_rate(self, name: str, rate_hz: float) -> None:
+        if rate_hz > 0:
+            self._streams[name] = [1 / rate_hz, self._now_s]
+        else:
+            self._streams.pop(name, None)
+
+    def rate_hz(self, name: str) -> float:
+        return 1 / self._streams[name][0] if name in self._streams else 0.0
+
+    def builder(self, name: str) -> Callable[[], Any] | None:
+        return getattr(self, f"_{name.lower()}", None)
+
+    def due(self, now_s: float) -> Iterator[Any]:
+        self._now_s = now_s
+        for name, stream in self._streams.items():
+            period_s, due_s = stream
+            if due_s <= now_s + 1e-6:
+                stream[1] = max(due_s + period_s, now_s)
+                if message := getattr(self, f"_{name.lower()}")():
+                    yield message
+
+    @property
+    def boot_ms(self) -> int:
+        return round(self._estimator.boot_s(self._now_s) * 1e3)
+
+    @property
+    def position_trusted(self) -> bool:
+        patience_s = POSITION_FAILSAFE_S if self._px4 else EKF_FAILSAFE_S
+        started = self._px4 or self.boot_ms > ESTIMATOR_STARTS_S * 1e3
+        return started and self._estimator.without_gnss_s(self._now_s) <= patience_s
+
+    def place(self, ned_m: tuple[float, float, float]) -> tuple[int, int, int]:
+        lat_deg, lon_deg, alt_msl_m = self._origin.geodetic(vec3(*ned_m))
+        return round(lat_deg * 1e7), round(lon_deg * 1e7), round(alt_msl_m * 1e3)
+
+    def _heartbeat(self) -> Any:
+        firmware = self._firmware
+        status = mavlink.MAV_STATE_ACTIVE if firmware.armed else mavlink.MAV_STATE_STANDBY
+        return mavlink.MAVLink_heartbeat_message(
+            mavlink.MAV_TYPE_QUADROTOR,
+            firmware.AUTOPILOT,
+            (17 if self._px4 else 89) | mavlink.MAV_MODE_FLAG_SAFETY_ARMED * firmware.armed,
+            firmware.MODES[firmware.mode],
+            mavlink.MAV_STATE_CRITICAL if firmware.failsafe else status,
+            3,
+        )
+
+    def _current_mode(self) -> Any:
+        modes, firmware = self._firmware.MODES, self._firmware
+        return mavlink.MAVLink_current_mode_message(
+            0, modes[firmware.mode], modes[firmware.intended_mode]
+        )
+
+    def _timesync(self) -> Any:
+        return mavlink.MAVLink_timesync_message(0, self.boot_ms * 1_000_000)
+
+    def _attitude(self) -> Any:
+        rates_radps = self._firmware.airframe.rates_radps
+        return mavlink.MAVLink_attitude_message(
+            self.boot_ms, *self._estimator.attitude_rad(), *rates_radps
+        )
+
+    def _attitude_quaternion(self) -> Any:
+        quaternion = quaternion_from_euler(*self._estimator.attitude_rad())
+        return mavlink.MAVLink_attitude_quaternion_message(
+            self.boot_ms, *quaternion, *self._firmware.airframe.rates_radps
+        )
+
+    def _local_position_ned(self) -> Any:
+        estimator = self._estimator
+        starting = self.boot_ms < ESTIMATOR_STARTS_S * 1e3
+        ended = estimator.without_gnss_s(self._now_s) > LOCAL_POSITION_ENDS_S
+        if not self._px4 and (starting or ended):
+            return None
+        return mavlink.MAVLink_local_position_ned_message(
+            self.boot_ms, *estimator.position_ned_m(), *estimator.velocity_ned_mps()
+        )
+
+    def _global_position_int(self) -> Any:
+        estimator = self._estimator
+        return mavlink.MAVLink_global_position_int_message(
+            self.boot_ms,
+            *self.place(estimator.position_ned_m()),
+            round(self._firmware.from_home_m()[1] * 1e3),
+            *(round(speed_mps * 100) for speed_mps in estimator.velocity_ned_mps()),
+            round(degrees(estimator.yaw_rad) * 100) % 36000,
+        )
+
+    def _gps_raw_int(self) -> Any:
+        lat, lon, alt_mm = self.place(self._estimator.position_ned_m())
+        fix, satellites, error_mm = 3, 14, 1500
+        if self._estimator.gnss_lost_at_s is not None:
+            fix, satellites, error_mm = 1, 0, 100_000
+        return mavlink.MAVLink_gps_raw_int_message(
+            *(self.boot_ms * 1000, fix, lat, lon, alt_mm, 90, 150, 65535, 65535, satellites),
+            *(alt_mm + round(GEOID_M * 1e3), error_mm, error_mm),
+        )
+
+    def _odometry(self) -> Any:
+        estimator, unknown = self._estimator, [nan] * 21
+        return mavlink.MAVLink_odometry_message(
+            *(self.boot_ms * 1000, mavlink.MAV_FRAME_LOCAL_NED, mavlink.MAV_FRAME_LOCAL_NED),
+            *estimator.position_ned_m(),
+            quaternion_from_euler(*estimator.attitude_rad()),
+            *estimator.velocity_ned_mps(),
+            *self._firmware.airframe.rates_radps,
+            *(unknown, unknown, estimator.resets % 256, mavlink.MAV_ESTIMATOR_TYPE_AUTOPILOT),
+        )
+
+    def _home_position(self) -> Any:
+        firmware = self._firmware
+        home_ned_m = firmware.home_m.real, firmware.home_m.imag, firmware.home_down_m
+        quaternion = [1, 0, 0, 0] if self._px4 else [nan] * 4
+        return mavlink.MAVLink_home_position_message(
+            *self.place(home_ned_m), *home_ned_m, quaternion, 0, 0, 0, self.boot_ms * 1000
+        )
+
+    def _gps_global_origin(self) -> Any:
+        return mavlink.MAVLink_gps_global_origin_message(*self.place((0, 0, 0)))
+
+    def _sys_status(self) -> Any:
+        return mavlink.MAVLink_sys_status_message(
+            SENSORS, SENSORS, SENSORS, 200, 15900, -1, 90, 0, 0, 0, 0, 0, 0
+        )
+
+    def _extended_sys_state(self) -> Any:
+        state = mavlink.MAV_LANDED_STATE_IN_AIR
+        if self._firmware.taking_off:
+            state = mavlink.MAV_LANDED_STATE_TAKEOFF
+        elif self._firmware.airframe.on_ground:
+            state = mavlink.MAV_LANDED_STATE_ON_GROUND
+        elif self._firmware.mode == "land":
+            state = mavlink.MAV_LANDED_STATE_LANDING
+        return mavlink.MAVLink_extended_sys_state_message(0, state)
+
+    def _ekf_status_report(self) -> Any:
+        flags = 831 if self.position_trusted else 37
+        return mavlink.MAVLink_ekf_status_report_message(flags, 0.01, 0.01, 0.01, 0.01, 0)
+
+    def _estimator_status(self) -> Any:
+        flags = 895 if self.position_trusted else 101
+        return mavlink.MAVLink_estimator_status_message(
+            self.boot_ms * 1000, flags, 0.1, 0.05, 0.05, 0.05, 0.03, nan, 0.3, 0.2
+        )
+
+    def _rc_channels(self) -> Any:
+        return mavlink.MAVLink_rc_channels_message(self.boot_ms, 18, *self.rc_channels_us, 255)
+
+    def _autopilot_version(self) -> Any:
+        version, blank = 0x011100FF if self._px4 else 0x04070000, [0] * 8
+        return mavlink.MAVLink_autopilot_version_message(
+            0xE8EF, version, 0, 0, 0, blank, blank, blank, 0, 0, 0
+        )
+
+    def _gimbal_device_attitude_status(self) -> Any:
+        gimbal = self._firmware.gimbal
+        if gimbal is None:
+            return None
+        roll_rad, pitch_rad, yaw_rad = self._estimator.measured(gimbal.angles_rad)
+        flags = mavlink.GIMBAL_DEVICE_FLAGS_ROLL_LOCK | mavlink.GIMBAL_DEVICE_FLAGS_PITCH_LOCK
+        flags |= mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK * gimbal.locked
+        if not self._px4:  # ArduPilot counts yaw from the nose even when it is locked.
+            flags |= mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_VEHICLE_FRAME
+        if not (self._px4 and gimbal.locked):
+            yaw_rad = wrap_pi(yaw_rad - self._estimator.yaw_rad)
+        unknown = 0.0 if self._px4 else nan
+        return mavlink.MAVLink_gimbal_device_attitude_status_message(
+            *(0, 0, self.boot_ms, flags, quaternion_from_euler(roll_rad, pitch_rad, yaw_rad)),
+            *(unknown, unknown, unknown, 0, unknown, unknown, 1),
+        )
+
+    def _gimbal_manager_status(self) -> Any:
+        if self._firmware.gimbal is None:
+            return None
+        return mavlink.MAVLink_gimbal_manager_status_message(
+            self.boot_ms, 12, 1, *self._firmware.gimbal_owner, 0, 0
+        )

@@ -1,0 +1,198 @@
+"""The built-in aircraft: an airframe, its autopilot and two MAVLink ports."""
+
+from cmath import rect
+from collections.abc import Callable
+from math import pi, radians
+from typing import Any
+
+import numpy as np
+from pymavlink.dialects.v20 import all as mavlink
+
+from onboard.geometry.frames import Vec3, vec3
+from onboard.geometry.geodesy import Origin
+from onboard_sim.vehicle.airframe import STEP_S, Airframe, Sample, Trajectory, TruePose
+from onboard_sim.vehicle.ardupilot import ArduPilot
+from onboard_sim.vehicle.commands import Commands
+from onboard_sim.vehicle.conditions import Conditions, Noise, Wander
+from onboard_sim.vehicle.estimator import Estimator
+from onboard_sim.vehicle.firmware import Firmware
+from onboard_sim.vehicle.gimbal import Gimbal
+from onboard_sim.vehicle.port import AUTOPILOT, Port
+from onboard_sim.vehicle.px4 import Px4
+from onboard_sim.vehicle.setpoints import Received
+from onboard_sim.vehicle.telemetry import Telemetry
+
+FIRMWARES: dict[str, type[Firmware]] = {"ardupilot": ArduPilot, "px4": Px4}
+STANDARD = Conditions()
+GUST_OVER_S = 3.0
+REBOOT_S = 1.3
+LONGEST_TRANSIT_S = 0.025
+
+
+class Vehicle:
+    """It starts at time 0 in the pilot's mode: hovering, or disarmed if placed on the ground."""
+
+    def __init__(
+        self,
+        autopilot: str,
+        rng: np.random.Generator,
+        conditions: Conditions = STANDARD,
+        *,
+        origin: Origin,
+        start_ned_m: Vec3,
+        start_yaw_rad: float = 0.0,
+        gimbal: bool = False,
+        gimbal_pitch_rad: float = radians(-35),
+        ground_down_m: Callable[[float, float], float] = lambda north_m, east_m: 0.0,
+    ) -> None:
+        self.autopilot = autopilot
+        from_rad = float(rng.uniform(-pi, pi))
+        from_rad = from_rad if conditions.wind_from_rad is None else conditions.wind_from_rad
+        self._wind_mps = -rect(conditions.wind_mps, from_rad)
+        self.wind_ned_mps = vec3(self._wind_mps.real, self._wind_mps.imag, 0)
+        noise = Noise(rng)
+        self._gusts = [Wander(noise, conditions.gust_mps, GUST_OVER_S, STEP_S) for _ in range(2)]
+
+        kind = FIRMWARES[autopilot]
+        self.airframe = Airframe(kind.TUNE, start_ned_m, start_yaw_rad, self._wind(), ground_down_m)
+        self.estimator = Estimator(self.airframe, conditions, rng)
+        self.gimbal = Gimbal(gimbal_pitch_rad, start_yaw_rad) if gimbal else None
+        home_ned_m = vec3(0, 0, ground_down_m(0.0, 0.0))
+        self.firmware = kind(self.airframe, self.estimator, self.gimbal, home_ned_m)
+        self.parameters = self.firmware.parameters
+        self.telemetry = Telemetry(self.firmware, origin)
+        self._commands = Commands(self.firmware, self.telemetry)
+        self.companion_port, self.ground_port = Port(), Port()
+
+        self.now_s = 0.0
+        self.setpoints: list[Received] = []
+        self.texts: list[tuple[float, str]] = []  # From the companion, like the next.
+        self.commands: list[tuple[float, Any]] = []  # All but setpoints, texts and housekeeping.
+        self._inbox: list[tuple[Port, bytes]] = []
+        self._steps = 0
+        self._announced_mode = self.mode
+        self._trajectory = Trajectory()
+        self._remember()
+
+    @property
+    def mode(self) -> str:
+        return self.firmware.mode
+
+    @property
+    def position_error_ned_m(self) -> Vec3:
+        """The estimate less the truth."""
+        return self.estimator.error_ned_m
+
+    def truth_at(self, time_s: float) -> TruePose:
+        return self._trajectory.at(time_s)
+
+    def set_mode(self, mode: str) -> None:
+        """The pilot's switch."""
+        self.firmware.request_mode(mode, self.now_s)
+
+    def receive(self, data: bytes) -> None:
+        self._inbox.append((self.companion_port, data))
+
+    def from_ground_station(self, data: bytes) -> None:
+        self._inbox.append((self.ground_port, data))
+
+    def to_ground_station(self) -> bytes:
+        return self.ground_port.take()
+
+    def advance(self, to_s: float) -> bytes:
+        """Fly until then, and return what was sent to the companion."""
+        # Input arrives midway, so that a reply's trip back takes as long as the request's did.
+        self._fly(self.now_s + min((to_s - self.now_s) / 2, LONGEST_TRANSIT_S))
+        inbox, self._inbox = self._inbox, []
+        for port, data in inbox if self._running(self.now_s) else ():
+            for message in port.parse(data):
+                self._route(message, port)
+        self._fly(to_s)
+        return self.companion_port.take()
+
+    def reset_estimate(self, north_m: float, east_m: float, turn_rad: float = 0.0) -> None:
+        self.firmware.reset_estimate(complex(north_m, east_m), turn_rad)
+
+    def lose_gnss(self) -> None:
+        self.estimator.gnss_lost_at_s = self.now_s
+
+    def regain_gnss(self) -> None:
+        self.firmware.reset_estimate(self.estimator.regain_gnss(), 0.0)
+
+    def reboot(self) -> None:
+        """Its clock starts over and its streams are forgotten. In the air, it is left hovering."""
+        self.estimator.booted_at_s = self.now_s + REBOOT_S
+        self.firmware.request_mode("loiter", self.now_s)
+        self.firmware.gimbal_owner = (0, 0)
+        self.telemetry.restart()
+
+    def _running(self, time_s: float) -> bool:
+        return time_s >= self.estimator.booted_at_s
+
+    def _wind(self) -> complex:
+        return self._wind_mps + complex(self._gusts[0].step(), self._gusts[1].step())
+
+    def _fly(self, to_s: float) -> None:
+        """The airframe ends up to a step ahead, so that the truth is known until `to_s`."""
+        while (time_s := self._steps * STEP_S) < to_s - 1e-9:
+            self.firmware.supervise(time_s)
+            if self._running(time_s):
+                self._report(time_s)
+            self.airframe.step(self.firmware.demand(), self._wind())
+            self.estimator.step()
+            if self.gimbal:
+                self.gimbal.step(self.airframe.yaw_rad, self.estimator.yaw_error_rad)
+            self._steps += 1
+            self._remember()
+        self.now_s = max(self.now_s, to_s)
+
+    def _remember(self) -> None:
+        body = self.airframe
+        sample = Sample(
+            self._steps * STEP_S,
+            (body.position_m.real, body.position_m.imag, body.down_m),
+            (body.velocity_mps.real, body.velocity_mps.imag, body.sink_mps),
+            (body.roll_rad, body.pitch_rad, body.yaw_rad),
+            self.gimbal.angles_rad if self.gimbal else None,
+        )
+        self._trajectory.add(sample)
+
+    def _report(self, time_s: float) -> None:
+        if self.mode != self._announced_mode and self.autopilot == "ardupilot":
+            self.telemetry.set_rate("HEARTBEAT", 1)  # At once; PX4 waits for the next regular one.
+        self._announced_mode = self.mode
+        messages, self.firmware.outbox = self.firmware.outbox, []
+        for message in [*messages, *self.telemetry.due(time_s)]:
+            self.companion_port.codec.send(message)
+            if message.get_type() in ("HEARTBEAT", "STATUSTEXT"):
+                self.ground_port.codec.send(message)
+
+    def _route(self, message: Any, port: Port) -> None:
+        kind = message.get_type()
+        system = getattr(message, "target_system", 0)
+        component = getattr(message, "target_component", 0)
+        other = self.ground_port if port is self.companion_port else self.companion_port
+        forwarded = (system, component) != AUTOPILOT and other.leads_to(system, component)
+        if forwarded:
+            other.write(message.get_msgbuf())
+        if port is self.companion_port:
+            if kind == "STATUSTEXT":
+                self.texts.append((self.now_s, message.text))
+            elif kind in ("COMMAND_LONG", "COMMAND_INT", "SET_MODE", "PARAM_SET") or "GIMB" in kind:
+                self.commands.append((self.now_s, message))
+        if system not in (0, 1):
+            return
+        if component in (0, 1):
+            self._handle(message, port)
+        elif kind == "COMMAND_LONG" and not forwarded and self.autopilot == "ardupilot":
+            unsupported = mavlink.MAV_RESULT_UNSUPPORTED
+            port.codec.command_ack_send(message.command, unsupported, 0, 0, message.get_srcSystem())
+
+    def _handle(self, message: Any, port: Port) -> None:
+        if message.get_type() == "SET_POSITION_TARGET_LOCAL_NED":
+            grounded = self.airframe.on_ground or self.firmware.taking_off
+            self.setpoints.append(Received.of(message, self.now_s, self.mode, grounded))
+            self.firmware.accept(self.setpoints[-1], message.coordinate_frame)
+        elif port is self.companion_port or message.get_type() != "REQUEST_DATA_STREAM":
+            for reply in self._commands.answer(message, self.now_s):
+                port.codec.send(reply)
