@@ -1,0 +1,70 @@
+"""What the page may send, as JSON over its WebSocket."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from onboard.control.settings import Authority, Style
+from onboard.errors import InputError
+from onboard.records import Action, Adjust, Cancel, Engage, Select, Stop
+from onboard.settings import Section
+
+
+class Seen(Section):
+    """The page has dealt with a picture, and can take another."""
+
+    do: Literal["seen"]
+
+
+class Halt(Section):
+    do: Literal["stop", "cancel"]
+    at: float | None = None
+
+    def action(self) -> Action:
+        return Stop() if self.do == "stop" else Cancel()
+
+
+class Timely(Section):
+    """Must not take effect long after it was pressed, as it could when Wi-Fi comes back."""
+
+    at: float  # The server's time in the last state that the page had.
+
+
+class EngageCommand(Timely):
+    do: Literal["engage"]
+
+    def action(self) -> Action:
+        return Engage()
+
+
+class SelectCommand(Timely):
+    do: Literal["select"]
+    frame: int
+    box: tuple[float, float, float, float]
+
+    def action(self) -> Action:
+        return Select(*self.box)
+
+
+class AdjustCommand(Timely):
+    do: Literal["adjust"]
+    authority: Authority | None = None
+    style: Style | None = None
+    distance_m: float | None = None
+    height_m: float | None = None
+    bearing_deg: float | None = None
+    orbit_mps: float | None = None
+
+    def action(self) -> Action:
+        return Adjust(**self.model_dump(exclude={"do", "at"}))
+
+
+Command = Seen | Halt | EngageCommand | SelectCommand | AdjustCommand
+_COMMANDS: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
+
+
+def parse_command(text: str | bytes) -> Command:
+    try:
+        return _COMMANDS.validate_json(text, strict=True)
+    except ValidationError as error:
+        raise InputError(f"Not a command: {error.errors()[0]['msg']}.") from None

@@ -1,0 +1,96 @@
+"""The pictures that operators see, kept for a while so that a selection can refer to one."""
+
+import math
+import struct
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from pydantic_core import to_json
+
+from onboard.errors import InputError
+from onboard.records import Sighting
+from onboard.vision.frame import Frame
+
+KEPT_S = 6.0  # Time enough to drag a box over a slow link.
+MOST_REPLAYED = 30
+QUALITY = 75
+
+
+def as_json(value: Any) -> bytes:
+    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist())
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    index: int
+    stamp_s: float
+    arrived_s: float
+    size: tuple[int, int]  # The camera's, in which boxes are given.
+    jpeg: bytes
+    header: bytes  # JSON: what vision found in this very frame.
+
+    @classmethod
+    def of(cls, frame: Frame, sighting: Sighting, most_px: int) -> "Picture":
+        image = frame.image
+        height, width = image.shape[:2]
+        while image.shape[1] >= 2 * most_px:  # Far quicker than one area-weighted step.
+            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        if image.shape[1] > most_px:
+            image = cv2.resize(image, (most_px, max(1, round(height * most_px / width))))
+        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1].tobytes()
+        header = {
+            "index": frame.index,
+            "size": (width, height),
+            "box": sighting.box,
+            "state": sighting.state,
+            "movers": [(mover.id, mover.box) for mover in sighting.movers],
+        }
+        times = frame.stamp_s, frame.arrived_s
+        return cls(frame.index, *times, (width, height), jpeg, as_json(header))
+
+    @property
+    def message(self) -> bytes:
+        return struct.pack("<I", len(self.header)) + self.header + self.jpeg
+
+    def frame(self) -> Frame:
+        image = cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR)
+        return Frame(self.index, cv2.resize(image, self.size), self.stamp_s, self.arrived_s)
+
+
+class Replay(Sequence[Frame]):
+    """Decodes each frame as it is asked for: all at once they could take hundreds of megabytes."""
+
+    def __init__(self, pictures: list[Picture]) -> None:
+        self._pictures = pictures
+
+    def __len__(self) -> int:
+        return len(self._pictures)
+
+    def __getitem__(self, at: Any) -> Any:
+        return Replay(self._pictures[at]) if isinstance(at, slice) else self._pictures[at].frame()
+
+
+class History:
+    def __init__(self) -> None:
+        self._pictures: deque[Picture] = deque()
+
+    def add(self, picture: Picture) -> None:
+        self._pictures.append(picture)
+        while picture.arrived_s - self._pictures[0].arrived_s > KEPT_S:
+            self._pictures.popleft()
+
+    @property
+    def newest(self) -> Picture | None:
+        return self._pictures[-1] if self._pictures else None
+
+    def since(self, index: int, now_s: float) -> Replay:
+        """That frame, and enough of the later ones to track a subject up to the present."""
+        later = [picture for picture in self._pictures if picture.index >= index]
+        if not later or later[0].index != index or now_s - later[0].arrived_s > KEPT_S:
+            raise InputError("That picture is too old. Select again.")
+        step = math.ceil(len(later) / (MOST_REPLAYED - 1))
+        return Replay([*later[:-1:step], later[-1]])

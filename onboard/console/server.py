@@ -1,0 +1,126 @@
+"""The service's handle on the web console. No call here waits for a viewer."""
+
+import logging
+import math
+import os
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from onboard.console.preview import Picture
+from onboard.console.settings import ConsoleSettings
+from onboard.console.token import load_token, token_path
+from onboard.records import Action, Decision, Sighting
+from onboard.vision.frame import Frame
+
+if TYPE_CHECKING:
+    from onboard.console.web import Site
+
+log = logging.getLogger(__name__)
+
+PAUSED_FPS = 2.0  # Not none, since without a picture nobody could select.
+RETRY_S = 2.0
+
+Act = Callable[[Action, Sequence[Frame]], None]
+
+
+def listen(settings: ConsoleSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    return socket.create_server((settings.host, settings.port), family=family)
+
+
+def listening_problem(settings: ConsoleSettings, error: OSError) -> str:
+    cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "No such host"
+    return f"{settings.host}:{settings.port}: {cause}. Change console.host or console.port."
+
+
+def address_of(host: str, port: int) -> str:
+    if host in ("0.0.0.0", "::"):
+        host = f"{socket.gethostname().partition('.')[0]}.local"
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+class Console:
+    """`act` runs on the console's thread; an InputError from it is shown to the operator."""
+
+    def __init__(self, settings: ConsoleSettings, act: Act) -> None:
+        self.paused = False  # Set to shed load.
+        self.problem: str | None = None
+        self.address = address_of(settings.host, settings.port)  # Safe to log.
+        self._settings, self._act = settings, act
+        self._token = load_token(settings)
+        self._site: Site | None = None
+        self._shown_s = -math.inf
+        self._encoder = ThreadPoolExecutor(1, "preview")
+        self._encoding: Future[None] | None = None
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def url(self) -> str:
+        """Holds the token: show it to the operator, and never log it."""
+        return f"{self.address}?token={self._token}"
+
+    def start(self) -> None:
+        self._thread = threading.Thread(
+            target=self._run, args=(self._listen(),), name="console", daemon=True
+        )
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._encoder.shutdown()
+        if self._site:
+            self._site.stop()
+        if self._thread:
+            self._thread.join()
+
+    def show(self, frame: Frame, sighting: Sighting) -> None:
+        """Offer a frame, which is copied only if someone is watching and one is due."""
+        site = self._site
+        if site is None or not site.watched or self._stopping.is_set():
+            return
+        period_s = 1 / (min(PAUSED_FPS, self._settings.fps) if self.paused else self._settings.fps)
+        due_s = self._shown_s + period_s
+        if frame.arrived_s < due_s - period_s / 4 or (self._encoding and not self._encoding.done()):
+            return
+        self._shown_s = max(due_s, frame.arrived_s - period_s / 4)
+        copy = replace(frame, image=frame.image.copy())
+        self._encoding = self._encoder.submit(
+            lambda: site.post(Picture.of(copy, sighting, self._settings.width))
+        )
+
+    def tell(self, decision: Decision) -> None:
+        if site := self._site:
+            site.decision, site.paused = decision, self.paused
+
+    def _listen(self) -> socket.socket | None:
+        try:
+            listener = listen(self._settings)
+        except OSError as error:
+            problem = f"Console: {listening_problem(self._settings, error)}"
+            if problem != self.problem:
+                log.warning("%s", problem)
+            self.problem = problem
+            return None
+        self.address = address_of(self._settings.host, listener.getsockname()[1])
+        self.problem = None
+        log.info("console at %s, with the token in %s", self.address, token_path(self._settings))
+        return listener
+
+    def _run(self, listener: socket.socket | None) -> None:
+        # Wi-Fi may come up late, and the aircraft can be flown without a console.
+        while listener is None:
+            if self._stopping.wait(RETRY_S):
+                return
+            listener = self._listen()
+        from onboard.console.web import Site  # Here, so that aiohttp does not delay start-up.
+
+        with listener:
+            self._site = Site(self._token, self._act)
+            if self._stopping.is_set():
+                self._site.stop()
+            self._site.serve(listener)
