@@ -1,0 +1,146 @@
+"""The true camera: how it sits on the aircraft, what it sees, and when its pictures arrive."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from math import radians, sin
+from typing import Protocol
+
+import numpy as np
+
+from onboard.geometry.frames import MOUNT_FROM_CAM, Floats, Mat3, Vec3, rotation_from_euler
+from onboard.geometry.lens import Lens
+from onboard.vision.frame import Image
+from onboard_sim.render.optics import Optics, cast, project_all, sweep
+from onboard_sim.render.sensor import Sensor
+from onboard_sim.renderer import Renderer, Seen
+from onboard_sim.surface import PHOTO_TEXEL_M
+from onboard_sim.world import World
+
+SIZE = (1280, 720)
+FPS = 30.0
+FIXED_PITCH_DEG = -32.0
+LENSES = {"fixed": (90.0, -0.12, 0.03), "gimbal": (66.0, -0.08, 0.02)}  # Width, k1 and k2.
+EXPOSURE_S = 0.008
+SMEAR_GRID = (9, 8)
+
+
+@dataclass(frozen=True, slots=True)
+class CameraConditions:
+    """The standard ones by default. Errors are one standard deviation."""
+
+    mount_error_deg: float = 1.0
+    mount_offset_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)  # Roll, pitch and yaw, on top.
+    readout_s: float = 0.02
+    delay_s: float = 0.08  # From the exposure of the middle row.
+    jitter_s: float = 0.01
+
+
+STANDARD = CameraConditions()
+
+
+class Pose(Protocol):
+    @property
+    def position_ned_m(self) -> Vec3: ...
+    @property
+    def ned_from_body(self) -> Mat3: ...
+    @property
+    def ned_from_gimbal(self) -> Mat3 | None: ...
+
+
+PoseAt = Callable[[float], Pose]
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    image: Image
+    seen: list[Seen]  # The movers within the picture.
+
+
+class Camera:
+    def __init__(
+        self,
+        world: World,
+        conditions: CameraConditions = STANDARD,
+        photo: Image | None = None,
+        photo_texel_m: float = PHOTO_TEXEL_M,
+    ) -> None:
+        """`photo` covers the ground, in place of generated fields."""
+        self.world, self.conditions = world, conditions
+        self._photo = photo, photo_texel_m
+        rng = world.rng("camera")
+        self.optics = Optics.spanning(*SIZE, *LENSES[world.scenario.camera])
+        pitch_deg = FIXED_PITCH_DEG if world.scenario.camera == "fixed" else 0.0
+        errors_deg = conditions.mount_error_deg * rng.normal(size=3) + conditions.mount_offset_deg
+        self.mount_deg = errors_deg + np.array((0, pitch_deg, 0))  # Roll, pitch and yaw.
+        self._mount_from_cam = rotation_from_euler(*map(radians, self.mount_deg)) @ MOUNT_FROM_CAM
+        self.calibration = _calibrate(self.optics, rng)
+        self._cloud_phases = rng.uniform(0, 7, 2)
+        self._exposure_steps = rng.uniform(0.85, 1.15, 64)
+        rows, columns = (np.indices(SMEAR_GRID).reshape(2, -1).T + 0.5).T
+        self._smear_px = np.column_stack([columns / SMEAR_GRID[1], rows / SMEAR_GRID[0]]) * SIZE
+
+    def timetable(self) -> Iterator[tuple[float, float]]:
+        """When each frame's middle row is exposed, and when the frame arrives, in order."""
+        rng, conditions, arrives_s = self.world.rng("timing"), self.conditions, 0.0
+        for index in count(1):
+            delay_s = conditions.delay_s + conditions.jitter_s * rng.normal()
+            arrives_s = max(index / FPS + max(delay_s, 0.0), arrives_s + 1e-3)
+            yield index / FPS, arrives_s
+
+    def view(self, time_s: float, pose_at: PoseAt) -> Floats:
+        """Asks for poses half a readout before and after `time_s`."""
+        half_s = max(self.conditions.readout_s, 1e-6) / 2
+        return sweep(self._place(pose_at(time_s - half_s)), self._place(pose_at(time_s + half_s)))
+
+    def shoot(self, time_s: float, pose_at: PoseAt) -> Shot:
+        """The picture whose middle row is exposed at `time_s`."""
+        view = self.view(time_s, pose_at)
+        canvas, seen = self._renderer.draw(view, time_s)
+        later = view.copy()
+        later[0] += view[1] * EXPOSURE_S / max(self.conditions.readout_s, 1e-6)
+        smear_px = self.pixels(later, self.ground_points(view, self._smear_px)) - self._smear_px
+        image = self._sensor.develop(canvas, smear_px.reshape(*SMEAR_GRID, 2), self._gain(time_s))
+        return Shot(image, seen)
+
+    def ground_points(self, view: Floats, pixels: Floats) -> Floats:
+        """The ground seen at each pixel; for one in the sky, a point far along its ray."""
+        rays_cam, late = self.optics.rays_cam(pixels), pixels[:, 1] / SIZE[1] - 0.5
+        nearness = cast(view, self.world.ground.planes, rays_cam, late)[:, 2:]
+        rows = view[0] + late[:, None, None] * view[1]
+        rays_ned = (rows[:, :3] @ rays_cam[..., None])[..., 0]
+        return rows[:, 3] + rays_ned / np.maximum(nearness, 1e-4)
+
+    def pixels(self, view: Floats, points_ned_m: Floats) -> Floats:
+        return project_all(view, self.optics.packed, points_ned_m)[:, :2]
+
+    def _place(self, pose: Pose) -> Floats:
+        ned_from_mount = (
+            pose.ned_from_body if pose.ned_from_gimbal is None else pose.ned_from_gimbal
+        )
+        return np.vstack([ned_from_mount @ self._mount_from_cam, pose.position_ned_m])
+
+    def _gain(self, time_s: float) -> float:
+        """Clouds pass, and every 9 s the automatic exposure settles on a new level in 0.3 s."""
+        step, since_s = divmod(time_s, 9.0)
+        before, after = self._exposure_steps.take((int(step) - 1, int(step)), mode="wrap")
+        slow, quick = self._cloud_phases
+        clouds = 1 + 0.08 * sin(0.31 * time_s + slow) + 0.03 * sin(1.3 * time_s + quick)
+        return float(clouds * (before + (after - before) * min(since_s / 0.3, 1.0)))
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        return Renderer(self.world, self.optics, *self._photo)
+
+    @cached_property
+    def _sensor(self) -> Sensor:
+        return Sensor(*SIZE, self.world.rng("sensor"))
+
+
+def _calibrate(optics: Optics, rng: np.random.Generator) -> Lens:
+    """The lens as a checkerboard would measure it: nearly right."""
+    focal_px = optics.focal_px * (1 + rng.normal(0, 0.002))
+    cx, cy = optics.cx + rng.normal(0, 1), optics.cy + rng.normal(0, 1)
+    distortion = (optics.k1 + rng.normal(0, 0.001), optics.k2, 0.0, 0.0, 0.0)
+    return Lens(optics.width, optics.height, focal_px, focal_px, cx, cy, distortion)

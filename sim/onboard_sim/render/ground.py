@@ -1,0 +1,160 @@
+"""Draws the ground and the sky in small blocks, from tiles that are painted when first seen.
+
+So the ground has no edge and costs nothing to create, yet is sharp under the aircraft.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from math import floor, hypot, log2
+
+import numpy as np
+from numba import float32, int32, uint32
+from numpy.typing import NDArray
+
+from onboard_sim.render.texels import HAZE, HAZE_HALF_M, Floats, Words, kernel, mix, sample
+
+BLOCK_PX = 16
+TEXEL_M = 0.04  # At level 0; each level doubles it.
+LEVELS = 9
+TILE_STEP = 256
+TILE_SIZE = 320  # Tiles overlap, so that a block always lies within one.
+KEPT_TILES = 256
+FARTHEST_M = 3000.0
+SKY = np.uint32(0x0088B4E4)
+
+Ints = NDArray[np.int64]
+
+
+class GroundLayer:
+    def __init__(self, paint: Callable[[float, float, int], Words]) -> None:
+        """`paint(north_m, east_m, level)` makes the tile whose first texel is centred there."""
+        self._paint = paint
+        self._tiles = np.zeros((KEPT_TILES, TILE_SIZE * TILE_SIZE), np.uint32)
+        self._slots: OrderedDict[tuple[int, ...], int] = OrderedDict()
+
+    def draw(self, canvas: Words, hits: Floats) -> None:
+        """`hits` holds what `cast` gave for the corners of the blocks."""
+        wanted, choice, coarse_share = _choose_tiles(hits)
+        slots = np.array([self._slot(tuple(key)) for key in wanted.tolist()], np.int64)
+        _draw_blocks(canvas, hits, self._tiles, wanted, slots, choice, coarse_share)
+
+    def _slot(self, key: tuple[int, ...]) -> int:
+        if key not in self._slots:
+            full = len(self._slots) == KEPT_TILES
+            slot = self._slots.popitem(last=False)[1] if full else len(self._slots)
+            level, north, east = key
+            step_m = TILE_STEP * TEXEL_M * 2**level
+            self._tiles[slot] = self._paint(north * step_m, east * step_m, level).ravel()
+            self._slots[key] = slot
+        self._slots.move_to_end(key)
+        return self._slots[key]
+
+
+@kernel
+def _choose_tiles(hits: Floats) -> tuple[Ints, Ints, Floats]:
+    """The tiles needed; each block's fine and coarse one (-1 for none); the coarse one's share."""
+    rows, columns = hits.shape[0] - 1, hits.shape[1] - 1
+    wanted, count = np.empty((KEPT_TILES, 3), np.int64), 0
+    choice = np.full((rows, columns, 2), -1, np.int64)
+    coarse_share = np.zeros((rows, columns))
+    n, e = np.empty(4), np.empty(4)
+    for row in range(rows):
+        for column in range(columns):
+            nearest = 0.0
+            for k in range(4):
+                y, x = row + k // 2, column + k % 2
+                nearest = max(nearest, hits[y, x, 2])
+                depth_m = 1 / max(hits[y, x, 2], 1 / FARTHEST_M)
+                n[k], e[k] = hits[y, x, 0] * depth_m, hits[y, x, 1] * depth_m
+            if nearest < 1 / FARTHEST_M:
+                continue
+            across_m, along_m = hypot(n[1] - n[0], e[1] - e[0]), hypot(n[2] - n[0], e[2] - e[0])
+            south, west = min(n[0], n[1], n[2], n[3]), min(e[0], e[1], e[2], e[3])
+            extent_m = max(max(n[0], n[1], n[2], n[3]) - south, max(e[0], e[1], e[2], e[3]) - west)
+            texel_m = max(
+                0.8 * max(across_m, along_m) / BLOCK_PX,
+                2 * extent_m / (TILE_SIZE - TILE_STEP - 2),
+            )
+            detail = min(max(log2(texel_m / TEXEL_M), 0.0), LEVELS - 1.0)
+            # Fading from one level to the next hides the seam, which would look like motion.
+            coarse_share[row, column] = share = min(max((detail % 1 - 0.3) / 0.35, 0.0), 1.0)
+            for k in range(int(share == 1), 1 + int(share > 0)):
+                level = int(detail) + k
+                step_m = TILE_STEP * TEXEL_M * (1 << level)
+                north, east = floor(south / step_m), floor(west / step_m)
+                i = count - 1
+                while i >= 0 and (
+                    wanted[i, 2] != east or wanted[i, 1] != north or wanted[i, 0] != level
+                ):
+                    i -= 1
+                if i < 0 and count < KEPT_TILES:
+                    wanted[count, 0], wanted[count, 1], wanted[count, 2] = level, north, east
+                    i, count = count, count + 1
+                choice[row, column, k] = i
+    return wanted[:count], choice, coarse_share
+
+
+@kernel
+def _spread(out: NDArray[np.float32], a: float, b: float, c: float, d: float) -> None:
+    """Fill a block between the values at its corners, given in reading order."""
+    first, across, along, twist = float32(a), float32(b - a), float32(c - a), float32(a - b - c + d)
+    for i in range(len(out)):
+        s = float32(int32(i) & int32(BLOCK_PX - 1)) * float32(1 / BLOCK_PX)
+        t = float32(int32(i) >> 4) * float32(1 / BLOCK_PX)
+        out[i] = first + s * across + t * (along + s * twist)
+
+
+@kernel
+def _draw_blocks(
+    canvas: Words,
+    hits: Floats,
+    tiles: Words,
+    wanted: Ints,
+    slots: Ints,
+    choice: Ints,
+    coarse_share: Floats,
+) -> None:
+    size = BLOCK_PX * BLOCK_PX
+    work = np.empty((5, size), np.uint32)
+    x, y, block = np.empty(size, np.uint32), np.empty(size, np.uint32), np.zeros(size, np.uint32)
+    north, east = np.empty(size, np.float32), np.empty(size, np.float32)
+    nearness, colours = np.empty(size, np.float32), work[0]
+    zero, last = float32(0), float32((TILE_SIZE - 1) * 256 - 1)
+    for row in range(choice.shape[0]):
+        for column in range(choice.shape[1]):
+            a, b = hits[row, column], hits[row, column + 1]
+            c, d = hits[row + 1, column], hits[row + 1, column + 1]
+            _spread(nearness, a[2], b[2], c[2], d[2])
+            share = uint32(256)
+            for k in range(2):
+                tile = choice[row, column, k]
+                if tile < 0:
+                    continue
+                scale = 256 / (TEXEL_M * (1 << wanted[tile, 0]))
+                for axis, out in enumerate((north, east)):
+                    start = wanted[tile, axis + 1] * TILE_STEP * 256
+                    _spread(
+                        out,
+                        a[axis] * scale - start * a[2],
+                        b[axis] * scale - start * b[2],
+                        c[axis] * scale - start * c[2],
+                        d[axis] * scale - start * d[2],
+                    )
+                for i in range(size):
+                    depth_m = float32(1) / max(nearness[i], float32(1 / FARTHEST_M))
+                    x[i] = int32(min(max(east[i] * depth_m, zero), last))
+                    y[i] = int32(min(max(north[i] * depth_m, zero), last))
+                sample(tiles[slots[tile]], TILE_SIZE, x, y, size, work)
+                for i in range(size):
+                    block[i] = mix(block[i], colours[i], share)
+                share = uint32(coarse_share[row, column] * 256)
+            for i in range(size):
+                clear = max(nearness[i] - float32(1 / FARTHEST_M), zero) * float32(HAZE_HALF_M)
+                haze = uint32(int32(float32(256) / (float32(1) + clear * clear)))
+                blue = uint32(int32(min(max(nearness[i] * float32(-2e4), zero), float32(256))))
+                block[i] = mix(block[i], mix(HAZE, SKY, blue), haze)
+            for j in range(BLOCK_PX):
+                for i in range(BLOCK_PX):
+                    canvas[uint32(row * BLOCK_PX + j), uint32(column * BLOCK_PX + i)] = block[
+                        j * BLOCK_PX + i
+                    ]

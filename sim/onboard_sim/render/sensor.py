@@ -1,0 +1,80 @@
+"""What the sensor adds to the light: motion blur, its exposure, and noise."""
+
+from math import ceil, hypot
+
+import cv2
+import numpy as np
+from numba import int16, uint8, uint16, uint64
+from numpy.typing import NDArray
+
+from onboard.vision.frame import Image
+from onboard_sim.render.texels import Floats, Words, kernel
+
+NOISE_LEVELS = 2.5  # One standard deviation, of 255, in each channel.
+NOISE_BANK_PX = 1 << 16
+
+
+class Sensor:
+    def __init__(self, width: int, height: int, rng: np.random.Generator) -> None:
+        self._rng = rng
+        shared, own = rng.normal(size=(NOISE_BANK_PX, 1)), rng.normal(size=(NOISE_BANK_PX, 4))
+        self._noise = np.rint(NOISE_LEVELS * (0.8 * shared + 0.6 * own)).astype(np.int8).ravel()
+        self._row_starts = NOISE_BANK_PX - width
+        self._developed = np.empty((height, width, 4), np.uint8)
+
+    def develop(self, canvas: Words, smear_px: Floats, gain: float) -> Image:
+        """`smear_px` is a coarse grid of how far the picture moves while the shutter is open."""
+        starts = self._rng.integers(self._row_starts, size=len(canvas)) * 4
+        out = self._developed.reshape(len(canvas), -1)
+        _develop(canvas.view(np.uint8), smear_px, gain, self._noise, starts, out)
+        return cv2.cvtColor(self._developed, cv2.COLOR_BGRA2BGR)
+
+
+@kernel
+def _develop(
+    light: Image,
+    smear_px: Floats,
+    gain: float,
+    noise: NDArray[np.int8],
+    starts: NDArray[np.int64],
+    out: Image,
+) -> None:
+    height, length = light.shape
+    rows, columns = smear_px.shape[:2]
+    size, flat = length // columns, light.ravel()
+    total = np.empty(size, np.uint16)
+    scale = uint16(gain * 1024)
+    for y in range(height):
+        for column in range(columns):
+            du, dv = (
+                smear_px[y * rows // height, column, 0],
+                smear_px[y * rows // height, column, 1],
+            )
+            smear = max(hypot(du, dv), 1e-6)
+            # Pairs of taps along the smear, weighted to spread the light as far as it does.
+            pairs = min(ceil(smear / 3), 6)
+            reach = max(smear / (2 * pairs + 1), 1.0) / smear
+            side = uint16(min(256 / (2 * pairs + 1), 256 * smear**2 / 24))
+            middle, at = uint16(256 - 2 * pairs * side), y * length + column * size
+            for i in range(size):
+                total[i] = uint16(flat[uint64(at + i)]) * middle
+            for k in range(1, pairs + 1):
+                dy = min(max(round(dv * reach * k), -y, y + 1 - height), y, height - 1 - y)
+                dx = 4 * round(du * reach * k)
+                # Past the side of the picture, a tap falls back on the pixel itself.
+                first = min(max(abs(dx) - column * size, 0), size)
+                last = max(min(length - abs(dx) - column * size, size), first)
+                for start, stop, step in (
+                    (0, first, 0),
+                    (first, last, dy * length + dx),
+                    (last, size, 0),
+                ):
+                    here = at + start
+                    for i in range(stop - start):
+                        pair = uint16(flat[uint64(here + step + i)] + flat[uint64(here - step + i)])
+                        total[uint64(start + i)] += uint16(pair * side)
+            grain = starts[y] + column * size
+            for i in range(size):
+                level = uint16(uint16(np.uint32(total[i]) * np.uint32(scale) >> 16) + 2) >> 2
+                noisy = int16(int16(level) + noise[uint64(grain + i)])
+                out[y, uint64(column * size + i)] = uint8(min(max(noisy, int16(0)), int16(255)))

@@ -1,0 +1,103 @@
+"""Puts a picture together from far to near, and says where each mover is in it."""
+
+from dataclasses import dataclass
+from math import hypot
+
+import numpy as np
+
+from onboard.vision.frame import Box, Image
+from onboard_sim.figures import figure
+from onboard_sim.render.cards import VISIBLE_M, draw_cards, place_cards
+from onboard_sim.render.ground import BLOCK_PX, GroundLayer
+from onboard_sim.render.meshes import draw_mesh, light, unhidden
+from onboard_sim.render.optics import NEAR_M, Optics, cast, project_all
+from onboard_sim.render.texels import Floats, Words
+from onboard_sim.surface import SHADOW, Surface
+from onboard_sim.textures import card_textures
+from onboard_sim.world import World
+
+RECULL_M = 30.0
+LARGEST_MOVER_M = 6.0  # With its shadow, from its middle.
+BLACK = 0xFF000000
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """The truth about one mover in one picture."""
+
+    mover: int  # Its place in `World.movers`: 0 is the subject.
+    box: Box  # Around the whole of it, hidden or not, cut to the picture.
+    visible: float  # The share of it that scenery does not hide.
+
+
+def box_around(seen: Floats, optics: Optics) -> Box | None:
+    """From points' columns, rows and depths; None if they are outside the picture."""
+    u, v, depths_m = seen.T
+    left, right = max(u.min() + 0.5, 0.0), min(u.max() + 0.5, optics.width)
+    top, bottom = max(v.min() + 0.5, 0.0), min(v.max() + 0.5, optics.height)
+    if depths_m.min() < NEAR_M or right <= left or bottom <= top:
+        return None
+    return Box(float(left), float(top), float(right - left), float(bottom - top))
+
+
+class Renderer:
+    def __init__(self, world: World, optics: Optics, photo: Image | None, texel_m: float) -> None:
+        self._world, self._optics, self._lens = world, optics, optics.packed
+        self._ground = GroundLayer(Surface(world.scenery, world.rng("ground"), photo, texel_m).tile)
+        self._canvas = np.empty((optics.height, optics.width), np.uint32)
+        self._corners = optics.height // BLOCK_PX + 1, optics.width // BLOCK_PX + 1
+        pixels = np.indices(self._corners).reshape(2, -1)[::-1].T * float(BLOCK_PX)
+        self._rays_cam, self._late = optics.rays_cam(pixels), pixels[:, 1] / optics.height - 0.5
+        self._culled_at_m = np.full(2, np.inf)
+        self._cards = world.scenery.cards
+
+    def draw(self, view: Floats, time_s: float) -> tuple[Words, list[Seen]]:
+        """The canvas is good until the next call."""
+        world, canvas, lens, eye_ned_m = self._world, self._canvas, self._lens, view[0, 3]
+        hits = cast(view, world.ground.planes, self._rays_cam, self._late)
+        self._ground.draw(canvas, hits.reshape(*self._corners, 3))
+
+        bodies = []
+        for index, distance_m in self._in_view(view, time_s):
+            mover, sun = world.movers[index], world.scenery.sun
+            mesh, points_ned_m = figure(mover.kind), mover.points_ned_m(time_s)
+            seen = project_all(view, lens, points_ned_m)
+            sunlit = world.scenery.sunlit(*points_ned_m[0, :2])
+            colours = mover.palette[mesh.materials]
+            colours = light(points_ned_m, mesh.faces, colours, sun, sunlit, distance_m)
+            above_m = world.ground.downs_m(*points_ned_m.T[:2]) - points_ned_m[:, 2]
+            points_ned_m += above_m[:, None] * (sun / sun[2])
+            points_ned_m[:, 2] = world.ground.downs_m(*points_ned_m.T[:2])
+            shadow = project_all(view, lens, points_ned_m)
+            draw_mesh(canvas, shadow, mesh.faces, np.full_like(colours, BLACK), SHADOW * sunlit)
+            if box := box_around(seen, self._optics):
+                bodies.append((distance_m, index, box, seen, mesh.faces, colours))
+
+        if hypot(*(eye_ned_m[:2] - self._culled_at_m)) > RECULL_M:
+            cards, self._culled_at_m = world.scenery.cards, eye_ned_m[:2].copy()
+            self._cards = cards[np.hypot(*(cards[:, :2] - eye_ned_m[:2]).T) < VISIBLE_M + RECULL_M]
+        placed = place_cards(self._cards, view, lens, self._optics.width, time_s)
+        placed = placed[np.argsort(-placed[:, 1], kind="stable")]
+        drawn = []
+        for distance_m, index, box, seen, faces, colours in sorted(bodies, reverse=True):
+            behind = np.count_nonzero(placed[:, 1] > distance_m)
+            draw_cards(canvas, placed[:behind], self._cards, card_textures())
+            placed = placed[behind:]
+            drawn.append((index, box, draw_mesh(canvas, seen, faces, colours, 1.0)))
+        draw_cards(canvas, placed, self._cards, card_textures())
+        truth = [Seen(index, box, unhidden(canvas, *patch)) for index, box, patch in drawn]
+        return canvas, sorted(truth, key=lambda seen: seen.mover)
+
+    def _in_view(self, view: Floats, time_s: float) -> list[tuple[int, float]]:
+        """The number and distance of each mover that may show."""
+        places_ned_m = np.array([mover.position_ned_m(time_s) for mover in self._world.movers])
+        places_ned_m[:, 2] -= 0.8
+        u, v, depths_m = project_all(view, self._lens, places_ned_m).T
+        optics = self._optics
+        margins_px = 2 * LARGEST_MOVER_M * optics.focal_px / np.maximum(depths_m, NEAR_M)
+        shows = (depths_m > LARGEST_MOVER_M / 2) & (depths_m < VISIBLE_M)
+        shows &= (
+            np.maximum(abs(u - optics.cx) - optics.cx, abs(v - optics.cy) - optics.cy) < margins_px
+        )
+        distances_m = np.linalg.norm(places_ned_m - view[0, 3], axis=1)
+        return [(int(i), distances_m[i]) for i in np.flatnonzero(shows)]

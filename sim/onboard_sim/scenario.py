@@ -1,0 +1,69 @@
+"""What a flight is about: the subject, how it moves, the camera and the scene."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import yaml
+from pydantic import BeforeValidator, Field
+
+from onboard.errors import InputError
+from onboard.settings import Section
+
+SHIPPED = Path(__file__).with_name("scenarios")
+
+Kind = Literal["person", "cyclist", "car"]
+
+
+def _as_range(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
+Speed = Annotated[float, Field(ge=0, le=30)]
+Seconds = Annotated[float, Field(ge=0.1, le=7200)]
+Turn = Annotated[float, Field(ge=-3600, le=3600)]
+
+
+class Leg(Section):
+    """A stretch of the subject's path. The seed draws a value from each [low, high] range."""
+
+    seconds: Annotated[tuple[Seconds, Seconds], BeforeValidator(_as_range)]
+    speed_mps: Annotated[tuple[Speed, Speed], BeforeValidator(_as_range)]
+    turn_deg: Annotated[tuple[Turn, Turn], BeforeValidator(_as_range)] = (0.0, 0.0)
+    at_aircraft: bool = False  # Steer for the point beneath the aircraft.
+
+
+class Scenario(Section):
+    name: str = "scenario"
+    description: str = ""
+    subject: Kind = "person"
+    legs: tuple[Leg, ...] = Field(min_length=1, max_length=1000)  # They repeat until the end.
+    camera: Literal["fixed", "gimbal"] = "gimbal"
+    duration_s: float = Field(75.0, ge=1, le=7200)
+    height_m: float = Field(20.0, ge=10, le=120)
+    standoff_m: float = Field(25.0, ge=10, le=200)
+    slope: float = Field(0.0, ge=0, le=0.3)  # Rise over run, from where the subject starts.
+    trees_per_hectare: float = Field(14.0, ge=0, le=100)
+    buildings_per_hectare: float = Field(1.2, ge=0, le=10)
+    other_movers: int = Field(8, ge=0, le=200)
+    hidden_at_s: float | None = Field(None, ge=0)  # When trees hide it, beside a look-alike.
+    hidden_for_s: float = Field(3.0, gt=0, le=60)
+
+
+def draw(rng: np.random.Generator, between: tuple[float, float]) -> float:
+    return float(rng.uniform(min(between), max(between)))
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_scenario(name: str | Path) -> Scenario:
+    """A shipped scenario by its name, or the user's own from a YAML file."""
+    path = SHIPPED / f"{name}.yaml" if name in shipped_names() else Path(name)
+    if not path.is_file():
+        raise InputError(
+            f"There is no scenario {str(name)!r}. "
+            f"Choose one of {', '.join(shipped_names())}, or give the path of a YAML file."
+        )
+    return Scenario.model_validate({"name": path.stem, **yaml.safe_load(path.read_bytes())})

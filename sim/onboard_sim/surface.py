@@ -1,0 +1,141 @@
+"""Paints tiles of the ground: fields or the user's picture, then paved ways, then shadows."""
+
+from math import sqrt
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numba import float32, int32
+
+from onboard.errors import InputError
+from onboard.vision.frame import Image
+from onboard_sim import textures
+from onboard_sim.render.ground import LEVELS, TEXEL_M, TILE_SIZE
+from onboard_sim.render.texels import BRIGHTEST, Floats, Words, kernel, words
+from onboard_sim.routes import beside
+from onboard_sim.scenery import Scenery
+
+PHOTO_TEXEL_M = 0.05
+MAX_PHOTO_PX = 16384
+SHADOW = 0.48  # The share of light that a shadow takes away.
+SUBPIXEL_BITS = 4
+ASPHALT, GRAVEL, VERGE = (108, 104, 104, 70), (150, 166, 176, 100), (96, 134, 140, 220)
+PAINT = (215, 218, 218, 50)
+MARKED_FROM_M = 5.0  # A way this wide is a road.
+
+
+def read_photo(path: Path) -> Image:
+    photo = cv2.imdecode(np.fromfile(path, np.uint8), 1) if path.stat().st_size else None
+    if photo is None:
+        raise InputError(
+            f"{path} is not a picture. Give --ground a JPEG, PNG or TIFF taken from above."
+        )
+    if not 16 <= min(photo.shape[:2]) <= max(photo.shape[:2]) <= MAX_PHOTO_PX:
+        raise InputError(f"{path} must be 16 to {MAX_PHOTO_PX} pixels each way. Resize it.")
+    return photo
+
+
+class Surface:
+    def __init__(
+        self, scenery: Scenery, rng: np.random.Generator, photo: Image | None, photo_texel_m: float
+    ) -> None:
+        self._scenery = scenery
+        self._ways = sorted((way for way in scenery.ways if way.width_m), key=lambda w: w.width_m)
+        if photo is None:
+            base, self._base_texel_m = textures.fields(rng), textures.FIELDS_TEXEL_M
+            self._border = cv2.BORDER_WRAP
+        else:
+            base, self._base_texel_m = cv2.cvtColor(photo[::-1], cv2.COLOR_BGR2BGRA), photo_texel_m
+            base[..., 3] = 0
+            self._border, self._ways = cv2.BORDER_REFLECT, []
+        self._base, self._turf = _pyramid(base), _pyramid(textures.turf(rng))
+        self._centre_px = np.array(base.shape[:2]) * rng.uniform(0.3, 0.7, 2)
+
+    def tile(self, north_m: float, east_m: float, level: int) -> Words:
+        """Rows run north and columns east, from the texel centred on the given place."""
+        texel_m, corner_m = TEXEL_M * 2**level, np.array((north_m, east_m))
+        tile = self._base_tile(corner_m, texel_m)
+
+        def pixels(places_m: Floats) -> Image:
+            return np.rint((places_m - corner_m)[..., ::-1] / texel_m * 2**SUBPIXEL_BITS).astype(
+                "i4"
+            )
+
+        def near(places_m: Floats, margin_m: float) -> Floats:
+            half_m = TILE_SIZE * texel_m / 2
+            return (np.abs(places_m[..., :2] - corner_m - half_m) < half_m + margin_m).all(axis=-1)
+
+        def stripe(line: Floats, right_m: float, width_m: float, colour: tuple[int, ...]) -> None:
+            half_m = max(width_m - texel_m, 0) / 2  # Smoothing adds about a texel.
+            edges_m = [beside(line, right_m - half_m), beside(line, right_m + half_m)[::-1]]
+            cv2.fillPoly(tile, [pixels(np.vstack(edges_m))], colour, cv2.LINE_AA, SUBPIXEL_BITS)
+
+        for line, width_m in self._ways:
+            metres = np.flatnonzero(near(line, width_m + 3))
+            for run in (
+                np.split(metres, np.flatnonzero(np.diff(metres) > 1) + 1) if len(metres) else ()
+            ):
+                stripe(line[run], 0, width_m + 0.7, VERGE)
+                stripe(line[run], 0, width_m, ASPHALT if width_m > MARKED_FROM_M else GRAVEL)
+                if width_m > MARKED_FROM_M and texel_m < 0.5:
+                    paint = np.add(ASPHALT, np.subtract(PAINT, ASPHALT) * min(0.14 / texel_m, 1.0))
+                    for side in (-1, 1):
+                        stripe(line[run], side * (width_m / 2 - 0.3), 0.14, tuple(paint))
+                    for metre in run[run % 8 == 0]:
+                        stripe(line[metre : metre + 4], 0, 0.14, tuple(paint))
+
+        shade = np.zeros((TILE_SIZE, TILE_SIZE), np.uint8)
+        houses, leaves = self._scenery.house_shadows, self._scenery.leaf_shadows
+        for outline_m in houses[near(houses[:, 0], 35)]:
+            cv2.fillConvexPoly(
+                shade, cv2.convexHull(pixels(outline_m)), 255, cv2.LINE_AA, SUBPIXEL_BITS
+            )
+        blots = (leaves[near(leaves, 5)] - (*corner_m, 0)) / texel_m
+        turf = self._turf[level]
+        first = np.rint(corner_m / texel_m).astype(int) + np.arange(TILE_SIZE)[:, None]
+        grain = turf.take(first[:, 0], 0, mode="wrap").take(first[:, 1] % len(turf), 1)
+        _finish(words(tile), words(grain), shade, blots)
+        return words(tile)
+
+    def _base_tile(self, corner_m: Floats, texel_m: float) -> Image:
+        level = int(np.clip(np.log2(texel_m / self._base_texel_m) + 0.3, 0, LEVELS - 1))
+        base, scale = self._base[level], texel_m / self._base_texel_m / 2**level
+        period = np.array(base.shape[:2]) * (1 if self._border == cv2.BORDER_WRAP else 2)
+        row, column = (corner_m / self._base_texel_m + self._centre_px) / 2**level % period
+        return cv2.warpAffine(
+            base,
+            np.array([[scale, 0, column], [0, scale, row]]),
+            (TILE_SIZE, TILE_SIZE),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=self._border,
+        )
+
+
+def _pyramid(picture: Image) -> list[Image]:
+    levels = [picture]
+    while len(levels) < LEVELS:
+        levels.append(cv2.pyrDown(levels[-1]))
+    return levels
+
+
+@kernel
+def _finish(tile: Words, grain: Words, shade: Image, blots: Floats) -> None:
+    """Roughen the tile as much as its alpha says, and darken it under houses and foliage."""
+    for k in range(len(blots)):
+        row, column, radius = blots[k, 0], blots[k, 1], blots[k, 2] * 1.05
+        for y in range(max(int(row - radius), 0), min(int(row + radius) + 2, TILE_SIZE)):
+            for x in range(max(int(column - radius), 0), min(int(column + radius) + 2, TILE_SIZE)):
+                inside = 1 - sqrt((y - row) ** 2 + (x - column) ** 2) / radius
+                dapple = 0.45 + (grain[y, x] & 0xFF) / 128
+                shade[y, x] = max(shade[y, x], int(255 * min(inside * 4 * dapple**2 / 2, 1.0)))
+    for y in range(TILE_SIZE):
+        for x in range(TILE_SIZE):
+            colour, gains, word = int32(tile[y, x]), int32(grain[y, x]), int32(0)
+            rough = float32(int32(colour >> 24) & int32(255)) * float32(1 / 255 / 128)
+            dark = float32(shade[y, x]) * float32(SHADOW / 255)
+            for shift in range(0, 24, 8):
+                gain = float32(1) + rough * (float32(int32(gains >> shift & 255)) - float32(128))
+                lit = float32(1) - dark * float32(0.8 + shift / 70)  # The sky fills it with blue.
+                level = min(float32(int32(colour >> shift & 255)) * gain * lit, float32(BRIGHTEST))
+                word |= int32(level) << shift
+            tile[y, x] = word
