@@ -37,7 +37,7 @@ class Tune:
     climb_lag_s: float
     climb_acceleration_mps2: float
     yaw_gain_per_s: float
-    yaw_lag_s: float
+    yaw_lag_s: float  # Of each of two stages.
     yaw_rate_radps: float
 
 
@@ -80,6 +80,7 @@ class Airframe:
         self._height_m = 0.0
         self._travel_m = 0.0
         self._wanted_mps2 = 0j
+        self._wanted_yaw_radps = 0.0
         self._learnt_wind_mps = wind_mps
         self._thrust_mps2 = 0j if self.on_ground else -DRAG_PER_S * wind_mps
         self._thrust_mps3 = 0j
@@ -103,8 +104,9 @@ class Airframe:
             self.rates_radps = (0.0, 0.0, 0.0)
             return
         self._translate(demand, wind_mps)
-        yaw_rate_radps = self.rates_radps[2]
-        yaw_rate_radps += (demand.yaw_rate_radps - yaw_rate_radps) * STEP_S / self.tune.yaw_lag_s
+        share, yaw_rate_radps = STEP_S / self.tune.yaw_lag_s, self.rates_radps[2]
+        self._wanted_yaw_radps += (demand.yaw_rate_radps - self._wanted_yaw_radps) * share
+        yaw_rate_radps += (self._wanted_yaw_radps - yaw_rate_radps) * share
         self.yaw_rad = wrap_pi(self.yaw_rad + yaw_rate_radps * STEP_S)
         roll_rad, pitch_rad = self._tilt()
         self.rates_radps = (

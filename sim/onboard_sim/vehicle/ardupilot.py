@@ -25,8 +25,8 @@ class ArduPilot(Firmware):
         tilt_rad=radians(30),
         climb_lag_s=0.3,
         climb_acceleration_mps2=1.1,
-        yaw_gain_per_s=3.0,
-        yaw_lag_s=0.2,
+        yaw_gain_per_s=3.2,
+        yaw_lag_s=0.14,
         yaw_rate_radps=radians(62),
     )
     MODES: ClassVar = {"guided": 4, "loiter": 5, "rtl": 6, "land": 9, "hold": 17}

@@ -28,8 +28,8 @@ class Px4(Firmware):
         tilt_rad=radians(45),
         climb_lag_s=0.25,
         climb_acceleration_mps2=8.0,
-        yaw_gain_per_s=2.8,
-        yaw_lag_s=0.35,
+        yaw_gain_per_s=2.2,
+        yaw_lag_s=0.21,
         yaw_rate_radps=radians(200),
     )
     MODES: ClassVar = {
