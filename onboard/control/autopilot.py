@@ -1,0 +1,63 @@
+"""What we know of the autopilot. The link writes it and the step reads it."""
+
+from dataclasses import dataclass, field, fields
+from math import inf
+from typing import Literal
+
+from onboard.control.bounds import RunOn
+from onboard.geometry.frames import Vec3
+from onboard.geometry.geodesy import Origin
+from onboard.geometry.pose import Pose, PoseHistory
+
+POSE_AGE_LIMIT_S = 0.3
+
+Firmware = Literal["ardupilot", "px4"]
+
+
+@dataclass(slots=True)
+class Autopilot:
+    firmware: Firmware | None = None
+    link_problem: str | None = "No autopilot heard yet"
+    parameter_problem: str | None = "Reading the autopilot's parameters"
+
+    armed: bool = False
+    airborne: bool = False  # Not while taking off or landing.
+    obeying: bool = False  # In GUIDED or OFFBOARD.
+    failsafe: bool = False
+    awaiting_stream: bool = False  # PX4 would return to OFFBOARD by itself at our next setpoint.
+    navigating: bool = False  # Its estimator trusts its own position.
+
+    # Counts, so that nothing is missed between two decisions.
+    mode_entries: int = 0
+    mode_exits: int = 0
+    reboots: int = 0
+    resets: int = 0  # Of its position or yaw estimate.
+    yaw_jumps_rad: float = 0.0
+
+    origin: Origin | None = None
+    home_ned_m: Vec3 | None = None
+    fence_radius_m: float = inf
+    fence_height_m: float = inf
+    run_on: RunOn | None = None
+
+    poses: PoseHistory = field(default_factory=PoseHistory)
+    attitude_s: float = -inf  # When the newest of each was measured.
+    position_s: float = -inf
+
+    @property
+    def mode_name(self) -> str:
+        return "OFFBOARD" if self.firmware == "px4" else "GUIDED"
+
+    def forget(self) -> None:
+        """After a reboot or a long silence, nothing that it told us holds."""
+        fresh = Autopilot(self.firmware, reboots=self.reboots + 1)
+        for known in fields(self):
+            if known.name not in ("mode_entries", "mode_exits", "resets", "yaw_jumps_rad"):
+                setattr(self, known.name, getattr(fresh, known.name))
+
+    def pose(self, now_s: float) -> Pose | None:
+        """The newest pose, unless it is too old to fly by."""
+        newest_s = min(self.attitude_s, self.position_s, now_s)
+        if not self.navigating or now_s - newest_s > POSE_AGE_LIMIT_S:
+            return None
+        return self.poses.at(newest_s)

@@ -1,0 +1,112 @@
+"""From the mode and the subject to a setpoint."""
+
+from dataclasses import dataclass
+from math import inf
+
+from onboard.control.autopilot import Autopilot
+from onboard.control.bounds import Bounds
+from onboard.control.follow import FollowLaw, yaw_toward
+from onboard.control.framing import Framing
+from onboard.control.gate import Gate, Setpoint, Wish
+from onboard.control.modes import IN_CONTROL, Mode
+from onboard.control.settings import Authority, FollowSettings, Limits
+from onboard.geometry.frames import Vec3
+from onboard.geometry.pose import Pose
+
+PERIOD_S = 0.05
+SLOWING_FROM_S, COAST_LIMIT_S = 0.4, 2.0  # Of a subject that is out of sight.
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """The subject as predicted for now, and how the camera sees it."""
+
+    position_ned_m: Vec3
+    velocity_ned_mps: Vec3
+    unseen_s: float
+    mount_yaw_rad: float
+    view_rad: tuple[float, float] | None  # A fixed camera's top and bottom edges, below the nose.
+
+
+class Controller:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._gate: Gate | None = None
+        self._law = FollowLaw()
+        self._framing = Framing()
+        self._stepped_s = -inf
+
+    @property
+    def at_rest(self) -> bool:
+        return self._gate is None or self._gate.at_rest
+
+    @property
+    def hindrance(self) -> str | None:
+        return self._gate.hindrance if self._gate else None
+
+    def forget_position(self, yaw_jump_rad: float) -> None:
+        if self._gate is not None:
+            self._gate.forget_position(yaw_jump_rad)
+
+    def step(
+        self,
+        mode: Mode,
+        authority: Authority,
+        follow: FollowSettings,
+        *,
+        autopilot: Autopilot,
+        pose: Pose | None,
+        bounds: Bounds | None,
+        target: Target | None,
+        may_engage: bool,
+        now_s: float,
+    ) -> Setpoint | None:
+        dt_s, self._stepped_s = min(now_s - self._stepped_s, 1.0), now_s
+        if mode is not Mode.FOLLOW:
+            self._framing = Framing()
+        if mode not in (Mode.HOLD, Mode.FOLLOW):
+            self._law = FollowLaw()
+
+        if mode not in IN_CONTROL:
+            self._gate = None
+            # PX4 enters OFFBOARD only with a stream running, and unasked if it wants one.
+            invited = mode is Mode.READY and may_engage and autopilot.firmware == "px4"
+            if not invited or pose is None or autopilot.obeying or autopilot.awaiting_stream:
+                return None
+            self._gate = Gate(self._limits, pose, at_rest=True)
+            return self._gate.setpoint
+
+        if self._gate is None:
+            if pose is None:
+                return None
+            self._gate = Gate(self._limits, pose)
+        wish = Wish()
+        if mode is Mode.FOLLOW and pose is not None and bounds is not None and target is not None:
+            wish = self._wish(self._gate, authority, follow, pose, bounds, target, dt_s)
+        return self._gate.step(wish, pose, bounds, dt_s)
+
+    def _wish(
+        self,
+        gate: Gate,
+        authority: Authority,
+        follow: FollowSettings,
+        pose: Pose,
+        bounds: Bounds,
+        target: Target,
+        dt_s: float,
+    ) -> Wish:
+        subject = target.position_ned_m, target.velocity_ned_mps
+        offset_m = target.position_ned_m - pose.position_ned_m
+        closing_mps = target.velocity_ned_mps - pose.velocity_ned_mps
+        yaw_rad = yaw_toward(offset_m, closing_mps, target.mount_yaw_rad)
+        if authority != "follow":
+            return Wish(yaw_rad=yaw_rad)
+
+        velocity_mps = self._law.velocity_ned_mps(follow, gate.setpoint, *subject, bounds)
+        if velocity_mps is not None:
+            faith = (COAST_LIMIT_S - target.unseen_s) / (COAST_LIMIT_S - SLOWING_FROM_S)
+            velocity_mps *= min(max(faith, 0.0), 1.0)
+        forward_mps2 = -inf, inf
+        if target.view_rad is not None:
+            forward_mps2 = self._framing.forward_mps2(pose, offset_m, target.view_rad, dt_s)
+        return Wish(velocity_mps, yaw_rad, subject, forward_mps2)

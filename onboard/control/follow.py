@@ -1,0 +1,98 @@
+"""The follow law: where to look and how to move, given the subject.
+
+It works in range and bearing from the subject, so every path goes around it, never across.
+"""
+
+from math import atan2, hypot, pi, radians
+
+from onboard.control.bounds import Bounds, level_direction
+from onboard.control.gate import Setpoint
+from onboard.control.settings import FollowSettings
+from onboard.geometry.frames import Vec3, vec3, wrap_pi
+
+RANGE_GAIN_PER_S = 0.5
+BEARING_GAIN_PER_S = 0.3
+HEIGHT_GAIN_PER_S = 0.8
+CATCH_UP_MPS = 4.0
+SWING_MPS = 3.0
+TRAVELLING_MPS = 0.8  # Any slower, a subject's heading is noise.
+OVERHEAD_RADIUS_M = 5.0
+YAW_LEAD_S = 0.5  # The gate and the airframe together turn this late.
+
+
+def yaw_toward(offset_ned_m: Vec3, closing_ned_mps: Vec3, mount_yaw_rad: float) -> float | None:
+    """The heading that centres a subject at this offset and relative velocity."""
+    north_m, east_m, down_m = offset_ned_m
+    range_m = hypot(north_m, east_m)
+    if range_m < max(OVERHEAD_RADIUS_M, 0.2 * down_m):
+        return None  # Here, centimetres of noise would spin the aircraft.
+    turning_radps = (north_m * closing_ned_mps[1] - east_m * closing_ned_mps[0]) / range_m**2
+    lead_rad = min(max(YAW_LEAD_S * turning_radps, -radians(15)), radians(15))
+    return wrap_pi(atan2(east_m, north_m) + lead_rad - mount_yaw_rad)
+
+
+class FollowLaw:
+    """One engagement's following. Unset distances, heights and bearings keep their first value."""
+
+    def __init__(self) -> None:
+        self._distance_m: float | None = None
+        self._height_m: float | None = None
+        self._bearing_rad: float | None = None
+        self._course_rad: float | None = None
+
+    def velocity_ned_mps(
+        self,
+        settings: FollowSettings,
+        reference: Setpoint,
+        subject_ned_m: Vec3,
+        subject_mps: Vec3,
+        bounds: Bounds,
+    ) -> Vec3 | None:
+        here_m = reference.position_ned_m
+        if here_m is None:
+            return None
+        ground_m, _ = bounds.ground_ahead(here_m, reference.velocity_ned_mps)
+        if ground_m is None:
+            return None
+        outward, range_m = level_direction(here_m - subject_ned_m)
+        clockwise = vec3(-outward[1], outward[0], 0.0)
+
+        if self._distance_m is None or self._height_m is None:
+            lowest_m, highest_m = bounds.limits.heights_m
+            self._distance_m = max(range_m, bounds.limits.nearest_m)
+            self._height_m = min(max(ground_m - here_m[2], lowest_m), highest_m)
+        range_error_m = (settings.distance_m or self._distance_m) - range_m
+        outward_mps = subject_mps @ outward + max(RANGE_GAIN_PER_S * range_error_m, -CATCH_UP_MPS)
+
+        swing_mps = self._swing_mps(settings, atan2(outward[1], outward[0]), range_m, subject_mps)
+        # A trailing aircraft is towed, as on a rigid bar: it falls in behind by itself, and
+        # backs straight away from a subject that turns round.
+        around_mps = 0.0 if swing_mps is None else subject_mps @ clockwise + swing_mps
+
+        velocity_mps = outward_mps * outward + around_mps * clockwise
+        height_m = settings.height_m or self._height_m
+        velocity_mps[2] = HEIGHT_GAIN_PER_S * (ground_m - height_m - here_m[2])
+        return velocity_mps
+
+    def _swing_mps(
+        self, settings: FollowSettings, bearing_rad: float, range_m: float, subject_mps: Vec3
+    ) -> float | None:
+        """How fast to circle the subject, or None to leave the bearing free."""
+        if hypot(subject_mps[0], subject_mps[1]) > TRAVELLING_MPS:
+            self._course_rad = atan2(subject_mps[1], subject_mps[0])
+        if self._bearing_rad is None or settings.style != "bearing":
+            self._bearing_rad = bearing_rad
+        if settings.style == "trail":
+            return None
+        if settings.style == "orbit":
+            return settings.orbit_mps
+
+        goal_rad = self._bearing_rad
+        if settings.style == "bearing" and settings.bearing_deg is not None:
+            goal_rad = radians(settings.bearing_deg)
+        if settings.style == "alongside" and self._course_rad is not None:
+            # Whichever side is nearer, so that a reversal needs no swing.
+            on_right = wrap_pi(bearing_rad - self._course_rad) > 0
+            goal_rad = self._course_rad + (pi / 2 if on_right else -pi / 2)
+        swing_mps = BEARING_GAIN_PER_S * range_m * wrap_pi(goal_rad - bearing_rad)
+        return min(max(swing_mps, -SWING_MPS), SWING_MPS)

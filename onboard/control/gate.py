@@ -1,0 +1,163 @@
+"""The one gate. Every setpoint is made here, so none can skip a limit."""
+
+from dataclasses import dataclass
+from math import hypot, inf, isfinite, radians
+
+import numpy as np
+
+from onboard.control.bounds import Bounds
+from onboard.control.settings import Limits
+from onboard.geometry.frames import Vec3, vec3, wrap_pi
+from onboard.geometry.pose import Pose
+
+LEASH_M = 5.0  # The setpoint waits for an aircraft that is this far behind it.
+OFF_COURSE_M = 12.0  # Farther than this, the frame has moved and the setpoint means nothing.
+YAW_LEASH_RAD = radians(45)
+YAW_RESPONSE_S = 0.3
+YAW_SPIN_UP_S = 0.4
+LONGEST_STEP_S = 0.1
+STILL = vec3(0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Setpoint:
+    position_ned_m: Vec3 | None  # None while our own position is unknown.
+    velocity_ned_mps: Vec3
+    yaw_rad: float
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    """What the follow law would like. The default is to stop."""
+
+    velocity_ned_mps: Vec3 | None = None  # None brakes and holds.
+    yaw_rad: float | None = None  # None keeps the heading.
+    subject: tuple[Vec3, Vec3] | None = None  # Position and velocity to keep away from.
+    # Acceleration along the nose that keeps the subject in frame; safety overrides it.
+    forward_mps2: tuple[float, float] = (-inf, inf)
+
+    @property
+    def finite(self) -> bool:
+        vectors = [self.velocity_ned_mps, *(self.subject or ())]
+        return (
+            all(vector is None or isfinite(vector @ vector) for vector in vectors)
+            and isfinite(self.yaw_rad or 0.0)
+            and self.forward_mps2[0] <= 0 <= self.forward_mps2[1]
+        )
+
+
+class Gate:
+    """Flies a smooth reference point, within every limit, for the aircraft to chase."""
+
+    def __init__(self, limits: Limits, pose: Pose, *, at_rest: bool = False) -> None:
+        self._limits = limits
+        self._position_m: Vec3 | None = pose.position_ned_m
+        self._velocity_mps = STILL if at_rest else self._within_speeds(pose.velocity_ned_mps)
+        self._acceleration_mps2 = STILL
+        self._yaw_rad = pose.yaw_rad
+        self._yaw_radps = 0.0
+        self.hindrance: str | None = None
+
+    @property
+    def setpoint(self) -> Setpoint:
+        return Setpoint(self._position_m, self._velocity_mps, self._yaw_rad)
+
+    @property
+    def at_rest(self) -> bool:
+        return not self._velocity_mps.any()
+
+    def forget_position(self, yaw_jump_rad: float = 0.0) -> None:
+        """The autopilot's frame has jumped, so flying back to the old point would be a lunge."""
+        self._position_m = None
+        self._yaw_rad = wrap_pi(self._yaw_rad + yaw_jump_rad)
+
+    def off_course(self, pose: Pose) -> bool:
+        here_m = self._position_m
+        return here_m is not None and _length(here_m - pose.position_ned_m) > OFF_COURSE_M
+
+    def step(self, wish: Wish, pose: Pose | None, bounds: Bounds | None, dt_s: float) -> Setpoint:
+        if pose is None:
+            self._position_m = None
+        elif self._position_m is None or self.off_course(pose):
+            self._position_m, wish = pose.position_ned_m, Wish()
+        if pose is None or bounds is None or not wish.finite:
+            wish = Wish()
+
+        target_mps, forward_mps2, self.hindrance = STILL, (-inf, inf), None
+        here_m, before_mps = self._position_m, self._velocity_mps
+        if wish.velocity_ned_mps is not None and bounds is not None and here_m is not None:
+            target_mps, self.hindrance = bounds.permit(wish.velocity_ned_mps, here_m, wish.subject)
+            safe_mps, _ = bounds.permit(before_mps, here_m, wish.subject)
+            if _length(safe_mps - before_mps) < 0.5:
+                forward_mps2 = wish.forward_mps2
+
+        step_s = min(dt_s, LONGEST_STEP_S)
+        self._accelerate(target_mps, forward_mps2, step_s)
+        if pose is not None and here_m is not None:
+            there_m = here_m + 0.5 * dt_s * (before_mps + self._velocity_mps)
+            self._position_m = _advance(here_m, there_m, pose, bounds)
+        self._turn(wish.yaw_rad, pose, step_s)
+        return self.setpoint
+
+    def _accelerate(self, target_mps: Vec3, forward_mps2: tuple[float, float], dt_s: float) -> None:
+        most_mps2, jerk_mps3 = self._limits.max_acceleration_mps2, self._limits.max_jerk_mps3
+        # With this gain the acceleration dies away exactly as fast as the jerk limit allows.
+        gain_per_s = min(jerk_mps3 / most_mps2, 3.0)
+        wanted_mps2 = _capped(gain_per_s * (target_mps - self._velocity_mps), most_mps2)
+        nose = vec3(np.cos(self._yaw_rad), np.sin(self._yaw_rad), 0.0)
+        along_mps2 = wanted_mps2 @ nose
+        wanted_mps2 += (min(max(along_mps2, forward_mps2[0]), forward_mps2[1]) - along_mps2) * nose
+        change_mps2 = _capped(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
+        self._acceleration_mps2 = self._acceleration_mps2 + change_mps2
+        self._velocity_mps = self._within_speeds(
+            self._velocity_mps + dt_s * self._acceleration_mps2
+        )
+        creeping = _length(self._velocity_mps) < 0.004 and _length(self._acceleration_mps2) < 0.02
+        if creeping and not target_mps.any():
+            self._velocity_mps = self._acceleration_mps2 = STILL
+
+    def _within_speeds(self, velocity_mps: Vec3) -> Vec3:
+        limits = self._limits
+        limited_mps = _capped(vec3(velocity_mps[0], velocity_mps[1], 0.0), limits.max_speed_mps)
+        limited_mps[2] = min(max(velocity_mps[2], -limits.max_climb_mps), limits.max_descent_mps)
+        return limited_mps
+
+    def _turn(self, yaw_rad: float | None, pose: Pose | None, dt_s: float) -> None:
+        most_radps = radians(self._limits.max_yaw_rate_degps)
+        wanted_radps = 0.0
+        if yaw_rad is not None and pose is not None:
+            # Measured from the real heading, so that a lagging airframe is never lapped.
+            goal_rad = pose.yaw_rad + _clamp(wrap_pi(yaw_rad - pose.yaw_rad), YAW_LEASH_RAD)
+            wanted_radps = _clamp(wrap_pi(goal_rad - self._yaw_rad) / YAW_RESPONSE_S, most_radps)
+        self._yaw_radps += _clamp(wanted_radps - self._yaw_radps, most_radps * dt_s / YAW_SPIN_UP_S)
+        self._yaw_rad = wrap_pi(self._yaw_rad + self._yaw_radps * dt_s)
+
+
+def _advance(here_m: Vec3, there_m: Vec3, pose: Pose, bounds: Bounds | None) -> Vec3:
+    """Move the reference point, unless that leaves the aircraft behind or crosses a boundary."""
+    lead_m = _length(there_m - pose.position_ned_m)
+    if lead_m > max(LEASH_M, _length(here_m - pose.position_ned_m)):
+        return here_m
+    if bounds is None:
+        return there_m
+    if bounds.fence_room_m(there_m) < min(bounds.fence_room_m(here_m), 0.0):
+        return here_m
+    height_m, was_m = bounds.height_m(there_m), bounds.height_m(here_m)
+    if was_m is not None and (
+        height_m is None or height_m < min(was_m, bounds.limits.min_height_m)
+    ):
+        return here_m
+    return there_m
+
+
+def _length(vector: Vec3) -> float:
+    return hypot(*vector)
+
+
+def _capped(vector: Vec3, most: float) -> Vec3:
+    length = _length(vector)
+    return vector * (most / length if length > most else 1.0)
+
+
+def _clamp(value: float, most: float) -> float:
+    return min(max(value, -most), most)

@@ -1,0 +1,157 @@
+"""All the vision for one frame: camera motion, the tracker, and the motion worker's results."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import replace
+
+import numpy as np
+
+from onboard.config import TrackerSettings
+from onboard.errors import InputError
+from onboard.records import Cue, Select, Sighting
+from onboard.tracking.detector import MotionDetector
+from onboard.tracking.locator import FlowSample
+from onboard.tracking.mover import Mover
+from onboard.tracking.tracker import Result, Tracker, box_at
+from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
+from onboard.vision.frame import Box, Frame
+from onboard.vision.homography import transform
+
+LONGEST_BACKLOG = 15  # Frames that the detector may fall behind before it starts afresh.
+
+
+class Eye:
+    """Without a worker, the detector and the network run in line."""
+
+    def __init__(self, settings: TrackerSettings, worker: Executor | None = None) -> None:
+        self.detecting = settings.detect_movers
+        self._settings = settings
+        self._worker = worker
+        self._camera_motion = CameraMotionEstimator(keep_picture=settings.detect_movers)
+        self._previous: tuple[int, float] | None = None  # The last frame's index and stamp.
+        self._selection_id = 0
+        self._tracker: Tracker | None = None
+        self._detector: MotionDetector | None = None
+        self._motions: list[CameraMotion] = []  # Since the detector's last frame.
+        self._job: tuple[Future[list[Mover]], float] | None = None
+        self._movers: tuple[Mover, ...] = ()
+        self._movers_stamp_s: float | None = None
+        self._movers_here: list[Mover] = []
+
+    def rest(self, frame: Frame) -> Sighting:
+        """Note only that the camera works, while nobody needs more."""
+        self._previous = self._tracker = None
+        self._stop_detecting()
+        return Sighting(frame.index, frame.stamp_s, frame.arrived_s, _size(frame))
+
+    def look(self, frame: Frame, cue: Cue, earlier: Sequence[Frame] = ()) -> Sighting:
+        """`earlier` starts at the frame on which a new selection was made, if not this one."""
+        motion = self._camera_motion.update(frame.image)
+        flow, dt_s = None, None
+        if self._previous is not None and frame.stamp_s > self._previous[1]:
+            index, stamp_s = self._previous
+            dt_s = frame.stamp_s - stamp_s
+            if motion.current_from_previous is not None:
+                flow = FlowSample.thinned(
+                    stamp_s,
+                    frame.stamp_s,
+                    motion.previous_px,
+                    motion.current_px,
+                    frame.index - index,
+                )
+        self._previous = frame.index, frame.stamp_s
+        self._collect_movers(motion)
+
+        result = None
+        if cue.selection_id != self._selection_id:
+            self._selection_id, self._tracker = cue.selection_id, None
+            if cue.selection is not None:
+                result = self._begin(
+                    cue.selection, [f for f in earlier if f.index < frame.index], frame
+                )
+        elif self._tracker is not None:
+            result = self._tracker.update(
+                frame.image,
+                motion=motion,
+                dt_s=dt_s,
+                expected=cue.expected,
+                movers=self._movers_here,
+            )
+        self._detect(frame.stamp_s)
+
+        return Sighting(
+            frame.index,
+            frame.stamp_s,
+            frame.arrived_s,
+            _size(frame),
+            self._selection_id,
+            *((result.box, result.confidence, result.state) if result else (None, 0.0, "idle")),
+            flow,
+            self._movers,
+            self._movers_stamp_s,
+        )
+
+    def _begin(self, select: Select, earlier: Sequence[Frame], frame: Frame) -> Result | None:
+        first, *rest = *earlier, frame
+        width, height = _size(first)
+        box = Box(select.x * width, select.y * height, select.w * width, select.h * height)
+        try:
+            if not select.w:
+                # Movers are where they are now, which on an older frame could be someone else.
+                recent = frame.stamp_s - first.stamp_s < 0.3
+                radius_px = select.radius and select.radius * width
+                box = box_at(first.image, box[:2], self._movers_here if recent else (), radius_px)
+            self._tracker = Tracker(first.image, box, self._settings.model, worker=self._worker)
+        except InputError:
+            return None
+        result, stamp_s = Result(box, 1.0, "tracking"), first.stamp_s
+        for later in rest:
+            result = self._tracker.update(later.image, dt_s=max(later.stamp_s - stamp_s, 1e-3))
+            stamp_s = later.stamp_s
+        return result
+
+    def _collect_movers(self, motion: CameraMotion) -> None:
+        if not self.detecting or len(self._motions) > LONGEST_BACKLOG:
+            self._stop_detecting()
+        if not self.detecting:
+            return
+        self._motions.append(motion)
+        since = [motion]
+        if self._job is not None and self._job[0].done():
+            (job, self._movers_stamp_s), self._job = self._job, None
+            self._movers = tuple(job.result())
+            self._movers_here, since = list(self._movers), self._motions
+        self._movers_here = _carried(self._movers_here, since)
+
+    def _detect(self, stamp_s: float) -> None:
+        if not self.detecting or self._job is not None:
+            return
+        self._detector = self._detector or MotionDetector()
+        motions, self._motions = self._motions, []
+        if self._worker is not None:
+            self._job = self._worker.submit(self._detector.step, motions, stamp_s), stamp_s
+        else:
+            self._job = Future(), stamp_s
+            self._job[0].set_result(self._detector.step(motions, stamp_s))
+
+    def _stop_detecting(self) -> None:
+        self._detector = self._job = self._movers_stamp_s = None
+        self._motions, self._movers, self._movers_here = [], (), []
+
+
+def _carried(movers: list[Mover], motions: Sequence[CameraMotion]) -> list[Mover]:
+    """Shift movers found in an older frame by the camera's motion since."""
+    if not movers:
+        return movers
+    corners_px = np.array([mover.box[:2] for mover in movers], np.float32)
+    for motion in motions:
+        if motion.current_from_previous is not None:
+            corners_px = transform(motion.current_from_previous, corners_px)
+    return [
+        replace(mover, box=Box(*corner_px, *mover.box[2:]))
+        for mover, corner_px in zip(movers, corners_px.tolist(), strict=True)
+    ]
+
+
+def _size(frame: Frame) -> tuple[int, int]:
+    return frame.image.shape[1], frame.image.shape[0]

@@ -1,0 +1,198 @@
+"""The MAVLink camera that a ground station sees, so that it offers click-to-track."""
+
+from collections.abc import Callable
+from math import atan2, hypot, isfinite, nan
+from urllib.parse import urlsplit
+
+from onboard.errors import InputError
+from onboard.geometry.lens import Lens
+from onboard.link.codec import CAMERA, COMPANION, Every, Message, Outbox, mavlink
+from onboard.records import Action, Cancel, Decision, Select
+
+IMAGE_STATUS = mavlink.MAVLINK_MSG_ID_CAMERA_TRACKING_IMAGE_STATUS
+GEO_STATUS = mavlink.MAVLINK_MSG_ID_CAMERA_TRACKING_GEO_STATUS
+DEFAULT_PERIOD_S = 0.5
+STREAM_TYPES = {
+    "rtsp": mavlink.VIDEO_STREAM_TYPE_RTSP,
+    "udp": mavlink.VIDEO_STREAM_TYPE_RTPUDP,
+    "tcp": mavlink.VIDEO_STREAM_TYPE_TCP_MPEG,
+}
+# Ground stations alternate between REQUEST_MESSAGE and these older commands.
+OLD_REQUESTS = {
+    521: mavlink.MAVLINK_MSG_ID_CAMERA_INFORMATION,
+    522: mavlink.MAVLINK_MSG_ID_CAMERA_SETTINGS,
+    525: mavlink.MAVLINK_MSG_ID_STORAGE_INFORMATION,
+    527: mavlink.MAVLINK_MSG_ID_CAMERA_CAPTURE_STATUS,
+    2504: mavlink.MAVLINK_MSG_ID_VIDEO_STREAM_INFORMATION,
+    2505: mavlink.MAVLINK_MSG_ID_VIDEO_STREAM_STATUS,
+}
+TRACKING_COMMANDS = (
+    mavlink.MAV_CMD_CAMERA_TRACK_POINT,
+    mavlink.MAV_CMD_CAMERA_TRACK_RECTANGLE,
+    mavlink.MAV_CMD_CAMERA_STOP_TRACKING,
+)
+
+
+class CameraProtocol:
+    def __init__(self, outbox: Outbox, video_url: str | None, fps: float) -> None:
+        self._outbox = outbox
+        self._video_url = video_url
+        self._fps = fps
+        self._intervals: dict[int, Every] = {}
+        self._decision: Decision | None = None
+        self._lens: Lens | None = None
+        self._uptime_ms = 0
+        self._started_s: float | None = None
+        self._senders: dict[int, Callable[[], None]] = {
+            mavlink.MAVLINK_MSG_ID_CAMERA_INFORMATION: self._information,
+            mavlink.MAVLINK_MSG_ID_CAMERA_SETTINGS: self._settings,
+            mavlink.MAVLINK_MSG_ID_STORAGE_INFORMATION: self._storage,
+            mavlink.MAVLINK_MSG_ID_CAMERA_CAPTURE_STATUS: self._capture_status,
+            IMAGE_STATUS: self._image_status,
+            GEO_STATUS: self._geo_status,
+        }
+        if video_url:
+            self._senders[mavlink.MAVLINK_MSG_ID_VIDEO_STREAM_INFORMATION] = self._stream
+            self._senders[mavlink.MAVLINK_MSG_ID_VIDEO_STREAM_STATUS] = self._stream_status
+
+    def hear(self, command: Message, act: Callable[[Action], None]) -> None:
+        """Answer a COMMAND_LONG or COMMAND_INT that is meant for us."""
+        addressed = command.target_component in (CAMERA, COMPANION)
+        to_all = command.target_component == 0 and command.command in TRACKING_COMMANDS
+        if command.target_system != self._outbox.system_id or not (addressed or to_all):
+            return
+        first, reply, result = command.param1, None, mavlink.MAV_RESULT_ACCEPTED
+        try:
+            if command.command in TRACKING_COMMANDS:
+                act(_action(command))
+            elif command.command == mavlink.MAV_CMD_SET_MESSAGE_INTERVAL:
+                self._set_interval(first, command.param2)
+            elif command.command in (mavlink.MAV_CMD_REQUEST_MESSAGE, *OLD_REQUESTS):
+                reply = self._senders.get(OLD_REQUESTS.get(command.command, first))
+                result = result if reply else mavlink.MAV_RESULT_DENIED
+            else:
+                result = mavlink.MAV_RESULT_UNSUPPORTED
+        except InputError:
+            result = mavlink.MAV_RESULT_DENIED
+        self._outbox.sender(command.target_component or CAMERA).command_ack_send(
+            command.command, result, 0, 0, command.get_srcSystem(), command.get_srcComponent()
+        )
+        if reply:
+            reply()
+
+    def tell(self, decision: Decision, lens: Lens | None, now_s: float) -> None:
+        if self._started_s is None:
+            self._started_s = now_s
+        self._decision, self._lens = decision, lens
+        self._uptime_ms = round((now_s - self._started_s) * 1e3) % 2**32
+        for message_id, interval in self._intervals.items():
+            if interval.due(now_s):
+                self._senders[message_id]()
+
+    def _set_interval(self, message_id: float, interval_us: float) -> None:
+        if message_id not in (IMAGE_STATUS, GEO_STATUS) or not isfinite(interval_us):
+            raise InputError("Only the tracking statuses can be streamed.")
+        if interval_us < 0:
+            self._intervals.pop(int(message_id), None)
+        else:
+            self._intervals[int(message_id)] = Every(interval_us / 1e6 or DEFAULT_PERIOD_S)
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        return (self._lens.width, self._lens.height) if self._lens else (0, 0)
+
+    def _information(self) -> None:
+        flags = (
+            mavlink.CAMERA_CAP_FLAGS_HAS_TRACKING_POINT
+            | mavlink.CAMERA_CAP_FLAGS_HAS_TRACKING_RECTANGLE
+            | mavlink.CAMERA_CAP_FLAGS_HAS_TRACKING_GEO_STATUS
+            | (mavlink.CAMERA_CAP_FLAGS_HAS_VIDEO_STREAM if self._video_url else 0)
+        )
+        names = (name.ljust(32, b"\0") for name in (b"onboard", b"follow camera"))
+        self._outbox.sender(CAMERA).camera_information_send(
+            self._uptime_ms, *names, 0, nan, nan, nan, *self._size, 0, flags, 0, b""
+        )
+
+    def _settings(self) -> None:
+        sender = self._outbox.sender(CAMERA)
+        sender.camera_settings_send(self._uptime_ms, mavlink.CAMERA_MODE_VIDEO, nan, nan)
+
+    def _storage(self) -> None:
+        self._outbox.sender(CAMERA).storage_information_send(
+            self._uptime_ms, 1, 1, mavlink.STORAGE_STATUS_NOT_SUPPORTED, 0, 0, 0, 0, 0
+        )
+
+    def _capture_status(self) -> None:
+        self._outbox.sender(CAMERA).camera_capture_status_send(self._uptime_ms, 0, 0, 0, 0, 0)
+
+    def _stream_facts(self) -> tuple[float, ...]:
+        hfov_deg = round(self._lens.hfov_deg) if self._lens else 0
+        return mavlink.VIDEO_STREAM_STATUS_FLAGS_RUNNING, self._fps, *self._size, 0, 0, hfov_deg
+
+    def _stream(self) -> None:
+        url = urlsplit(self._video_url or "")
+        uri = {"rtsp": url.geturl(), "udp": url.netloc.rpartition(":")[2], "tcp": url.netloc}
+        self._outbox.sender(CAMERA).video_stream_information_send(
+            1,
+            1,
+            STREAM_TYPES[url.scheme],
+            *self._stream_facts(),
+            b"onboard",
+            uri[url.scheme].encode(),
+        )
+
+    def _stream_status(self) -> None:
+        self._outbox.sender(CAMERA).video_stream_status_send(1, *self._stream_facts())
+
+    def _image_status(self) -> None:
+        decision, (width, height) = self._decision, self._size
+        send = self._outbox.sender(CAMERA).camera_tracking_image_status_send
+        # QGroundControl draws a box for any other status, so a lost subject is reported as idle.
+        if decision is None or decision.box is None or decision.state == "lost" or not width:
+            send(mavlink.CAMERA_TRACKING_STATUS_FLAGS_IDLE, 0, 0, *[nan] * 7)
+            return
+        x, y, w, h = decision.box
+        corners = x / width, y / height, (x + w) / width, (y + h) / height
+        send(
+            mavlink.CAMERA_TRACKING_STATUS_FLAGS_ACTIVE,
+            mavlink.CAMERA_TRACKING_MODE_RECTANGLE,
+            mavlink.CAMERA_TRACKING_TARGET_DATA_IN_STATUS,
+            *[nan] * 3,
+            *(min(max(corner, 0.0), 1.0) for corner in corners),
+        )
+
+    def _geo_status(self) -> None:
+        decision = self._decision
+        send = self._outbox.sender(CAMERA).camera_tracking_geo_status_send
+        if decision is None or decision.subject is None or decision.state == "lost":
+            send(mavlink.CAMERA_TRACKING_STATUS_FLAGS_IDLE, 0, 0, *[nan] * 10)
+            return
+        subject, aircraft = decision.subject, decision.aircraft
+        north_mps, east_mps, down_mps = subject.velocity_ned_mps
+        send(
+            mavlink.CAMERA_TRACKING_STATUS_FLAGS_ACTIVE,
+            lat=round(subject.lat_deg * 1e7),
+            lon=round(subject.lon_deg * 1e7),
+            alt=subject.alt_msl_m,
+            h_acc=subject.error_m,
+            v_acc=nan,
+            vel_n=north_mps,
+            vel_e=east_mps,
+            vel_d=down_mps,
+            vel_acc=nan,
+            dist=hypot(*(subject.position_ned_m - aircraft.position_ned_m)) if aircraft else nan,
+            hdg=atan2(east_mps, north_mps) if hypot(north_mps, east_mps) > 0.5 else nan,
+            hdg_acc=nan,
+        )
+
+
+def _action(command: Message) -> Action:
+    first, second, third, fourth = command.param1, command.param2, command.param3, command.param4
+    if command.command == mavlink.MAV_CMD_CAMERA_STOP_TRACKING:
+        return Cancel()
+    if command.command == mavlink.MAV_CMD_CAMERA_TRACK_POINT:
+        return Select(first, second, radius=third if third > 0 else None)
+    if not isfinite(first + second + third + fourth):
+        raise InputError("The selection is not a rectangle.")
+    # A drag may start from any corner.
+    return Select(min(first, third), min(second, fourth), abs(third - first), abs(fourth - second))

@@ -1,0 +1,72 @@
+"""Bytes to messages and back, through pymavlink's codec."""
+
+from typing import Any
+
+# By its full name, since pymavlink's default dialect is MAVLink 1 and lacks messages we need.
+from pymavlink.dialects.v20 import all as mavlink
+
+__all__ = ["AUTOPILOT", "CAMERA", "COMPANION", "Message", "Outbox", "Parser", "mavlink"]
+
+Message = Any
+
+AUTOPILOT = mavlink.MAV_COMP_ID_AUTOPILOT1
+CAMERA = mavlink.MAV_COMP_ID_CAMERA
+COMPANION = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
+
+
+class Parser:
+    """Gives the whole, known messages in a stream of bytes, and counts the rest."""
+
+    def __init__(self, codec: Any = None) -> None:
+        self._codec = codec or mavlink.MAVLink(None)
+        self._codec.robust_parsing = True
+        self.junk_bytes = 0
+
+    def parse(self, data: bytes) -> list[Message]:
+        messages = []
+        for message in self._codec.parse_buffer(data) or ():
+            if isinstance(message, mavlink.MAVLink_bad_data):
+                self.junk_bytes += len(message.data)
+            elif not isinstance(message, mavlink.MAVLink_unknown):
+                messages.append(message)
+        return messages
+
+
+class Outbox:
+    """Gathers what our two components have to say, under the vehicle's system id."""
+
+    def __init__(self) -> None:
+        self.system_id = 0
+        self._bytes = bytearray()
+        self._codecs = {part: mavlink.MAVLink(self, 0, part) for part in (COMPANION, CAMERA)}
+
+    def write(self, packet: bytes) -> None:
+        self._bytes += packet
+
+    def sender(self, component: int = COMPANION) -> Any:
+        """A pymavlink codec whose `*_send` methods land here."""
+        codec = self._codecs[component]
+        codec.srcSystem = self.system_id
+        return codec
+
+    def command(self, command: int, *parameters: float, component: int = AUTOPILOT) -> None:
+        padded = (*parameters, *[0.0] * (7 - len(parameters)))
+        self.sender().command_long_send(self.system_id, component, command, 0, *padded)
+
+    def drain(self) -> bytes:
+        data, self._bytes = bytes(self._bytes), bytearray()
+        return data
+
+
+class Every:
+    """Is due at most once a period, without drifting."""
+
+    def __init__(self, period_s: float) -> None:
+        self.period_s = period_s
+        self._next_s = float("-inf")
+
+    def due(self, now_s: float) -> bool:
+        if now_s < self._next_s - 0.005:  # A tick that is a hair early still counts.
+            return False
+        self._next_s = max(self._next_s + self.period_s, now_s + self.period_s * 0.9)
+        return True
