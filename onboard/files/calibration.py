@@ -1,4 +1,4 @@
-"""Lens calibrations as their tools wrote them: OpenCV YAML, XML and JSON, ROS camera_info, Kalibr."""
+"""Lens calibrations as their tools wrote them: OpenCV, ROS camera_info and Kalibr."""
 
 import math
 import re

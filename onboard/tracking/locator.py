@@ -1,22 +1,49 @@
 """Turns a box in a frame into a place on the ground, and a place into a pixel."""
 
 from dataclasses import dataclass
-from math import radians
+from math import asin, hypot, isnan, radians, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from onboard.geometry.frames import Floats, Mat3, Vec3, vec3
+from onboard.geometry.frames import (
+    Floats,
+    Mat3,
+    Vec3,
+    rotation_from_vector,
+    vec3,
+    vector_from_rotation,
+)
 from onboard.geometry.ground import Ground
 from onboard.geometry.lens import Lens
-from onboard.geometry.pose import PoseHistory
-from onboard.geometry.sight import MIN_SINKING, Refusal, cast
+from onboard.geometry.pose import Pose, PoseHistory
+from onboard.geometry.sight import MIN_SINKING, Hit, Refusal, cast
+from onboard.tracking.calibrator import Calibrator, camera_ned_m, ned_from_carrier
 from onboard.tracking.flow_fit import FlowSample
-from onboard.tracking.self_calibration import Calibration, SelfCalibration
+from onboard.tracking.self_calibration import (
+    ATTITUDE,
+    DELAY,
+    GROUND,
+    SIZE,
+    SLOPE,
+    Calibration,
+    SelfCalibration,
+)
 from onboard.tracking.settings import MountSettings
 from onboard.vision.frame import Box
 
 __all__ = ["Calibration", "Fix", "FlowSample", "Locator", "Refusal"]
+
+USUAL_HEIGHT_M = 1.65  # People, riders and cars are all about this tall.
+TELEMETRY_NOISE_RAD = radians(0.4)
+PICTURE_NOISE_RAD = radians(0.1)  # Of an attitude that the picture has carried.
+LENS_SIGMA_RAD = radians(0.2)
+BOX_NOISE = 0.08  # Of the box's size: how far its centre wobbles,
+BOX_BIAS = 0.15  # and how far it sits from the subject's.
+RATE_BASE_S = 0.1
+
+NO_POSE = Refusal("there is no attitude, position or gimbal angle for the time of the frame")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,76 +59,184 @@ class Fix:
     raw_ned_m: Vec3 | None = None  # The same ray cast with the configuration's values alone.
 
 
+class View(NamedTuple):
+    """The camera as one row of a frame was exposed."""
+
+    lens: Lens
+    position_ned_m: Vec3
+    ned_from_cam: Mat3
+    pose: Pose
+    carried: bool  # The attitude is the picture's own, which is steadier than the telemetry's.
+
+
 class Locator:
+    """Call `calibrate` for every frame, before `locate` for the same one."""
+
     def __init__(self, lens: Lens, mount: MountSettings) -> None:
         self.lens = lens
         self.mount = mount
-        self.position_sigma_m = 1.5
-        self.reset()
-
-    def reset(self) -> None:
-        self._filter = SelfCalibration(self.mount)
-        self.contradiction: str | None = None
+        self.position_sigma_m = 1.5  # The aircraft's, on each axis.
+        self._calibrator = Calibrator(mount)
+        self._configured = SelfCalibration(mount)
+        self._estimate = self._calibrator.estimate if mount.self_calibrate else self._configured
+        self._height_m = USUAL_HEIGHT_M  # The subject's.
 
     @property
     def calibration(self) -> Calibration:
-        return self._filter.summary()
+        return self._estimate.summary()
+
+    @property
+    def contradiction(self) -> str | None:
+        return self._calibrator.contradiction
+
+    def reset(self) -> None:
+        """After a jump in the autopilot's position or heading. The mount and the delay are kept."""
+        self._calibrator.restart()
 
     def exposed_s(self, stamp_s: float) -> float:
-        return stamp_s - self._filter.delay_s
+        """When the frame's middle row was exposed."""
+        return self._calibrator.clock.steadied(stamp_s) - self._estimate.delay_s
 
     def calibrate(self, flow: FlowSample, poses: PoseHistory, ground: Ground) -> None:
-        pass
+        self._calibrator.update(flow, self.lens, poses, ground)
 
-    def _view(self, stamp_s: float, poses: PoseHistory) -> tuple[Lens, Vec3, Mat3] | None:
-        pose = poses.at(self.exposed_s(stamp_s))
-        carrier = pose and (pose.ned_from_gimbal if self.mount.gimbal else pose.ned_from_body)
-        if pose is None or carrier is None:
-            return None
-        position = pose.position_ned_m + pose.ned_from_body @ self.mount.offset_m
-        return self.lens.zoomed(pose.zoom), position, self._filter.corrected(carrier)
+    def view(self, stamp_s: float, poses: PoseHistory, row_px: float | None = None) -> View | None:
+        """The best estimate of the camera, for this row or else the middle one."""
+        late_s, calibrator = self._lateness_s(row_px), self._calibrator
+        view = self._reported_view(self._estimate, self.exposed_s(stamp_s) + late_s, poses)
+        carried = self._estimate.ned_from_cam
+        if view is None or carried is None or stamp_s != calibrator.clock.stamp_s:
+            return view
+        turn = rotation_from_vector(*(calibrator.rate_ned_radps * late_s).tolist())
+        return View(view.lens, view.position_ned_m, turn @ carried, view.pose, calibrator.carried)
 
     def locate(self, box: Box, stamp_s: float, poses: PoseHistory, ground: Ground) -> Fix | Refusal:
-        view = self._view(stamp_s, poses)
+        u, v = box.centre
+        view = self.view(stamp_s, poses, v)
         if view is None:
-            return Refusal("there is no pose for the time of the frame")
-        lens, position, ned_from_cam = view
-        hit = cast(position + vec3(0, 0, 0.8), ned_from_cam @ lens.rays_cam(box.centre)[0], ground)
+            return NO_POSE
+        ground = self._calibrator.ground(ground)
+        edges = (u, box.y), (u, box.y + box.h), (box.x, v), (box.x + box.w, v)
+        rays_cam = view.lens.rays_cam(((u, v), *edges))
+        rays_ned = rays_cam @ view.ned_from_cam.T
+        hit = self._footprint(view.position_ned_m, rays_ned, ground)
         if isinstance(hit, Refusal):
             return hit
-        effect = hit.sensitivity()
-        quick = effect * (radians(0.4), radians(0.4), radians(0.4), 0.1)
-        lasting = effect * (radians(1), radians(1), radians(2), 1)
+        size_m = sqrt(box.w * box.h) / view.lens.fx * hit.range_m * float(rays_cam[0, 2])
         return Fix(
-            self.exposed_s(stamp_s),
+            view.pose.time_s,
             hit.position_ned_m,
-            quick @ quick.T,
-            lasting @ lasting.T,
+            *self._covariances(hit, view, size_m, poses),
             self.position_sigma_m,
             hit.slope,
-            hit.position_ned_m,
+            self._raw_ned_m(rays_cam[0], stamp_s + self._lateness_s(v), poses, ground),
         )
 
     def locate_many(
         self, boxes: ArrayLike, stamp_s: float, poses: PoseHistory, ground: Ground
     ) -> Floats:
+        """Footprints, (N, 3), of (N, 4) boxes of things of the usual height; NaN where refused."""
         boxes = np.reshape(boxes, (-1, 4))
-        view = self._view(stamp_s, poses)
+        view = self.view(stamp_s, poses)
         if view is None:
             return np.full((len(boxes), 3), np.nan)
-        lens, position, ned_from_cam = view
-        rays = lens.rays_cam(boxes[:, :2] + boxes[:, 2:] / 2) @ ned_from_cam.T
+        rays = view.lens.rays_cam(boxes[:, :2] + boxes[:, 2:] / 2) @ view.ned_from_cam.T
         rays[rays[:, 2] < MIN_SINKING] = np.nan
-        position = position + vec3(0, 0, 0.8)
-        return position + ground.ranges_m(position, rays)[:, None] * rays
+        offset_m, slope = self._estimate.state[GROUND], self._estimate.state[SLOPE]
+        start_m = view.position_ned_m + vec3(0, 0, USUAL_HEIGHT_M / 2 - offset_m)
+        ranges_m = self._calibrator.ground(ground).ranges_m(start_m, rays)
+        ranges_m /= np.maximum(1 - rays[:, :2] @ slope / rays[:, 2], 0.5)
+        return view.position_ned_m + ranges_m[:, None] * rays + vec3(0, 0, USUAL_HEIGHT_M / 2)
 
     def project(
         self, position_ned_m: Vec3, stamp_s: float, poses: PoseHistory
     ) -> tuple[float, float] | None:
-        """Where the middle of the box of a subject standing there would be."""
-        view = self._view(stamp_s, poses)
+        """Where the centre of the subject's box would be if it stood here, in the frame or not."""
+        middle_m = position_ned_m - vec3(0, 0, self._height_m / 2)
+        v = None
+        for _ in range(2 if self.mount.rolling_shutter_s else 1):
+            view = self.view(stamp_s, poses, v)
+            if view is None:
+                return None
+            ray_cam = (middle_m - view.position_ned_m) @ view.ned_from_cam
+            u, v = view.lens.pixels(ray_cam)[0].tolist()
+            if isnan(u):
+                return None
+        return u, v
+
+    def _lateness_s(self, row_px: float | None) -> float:
+        if row_px is None:
+            return 0.0
+        return (min(max(row_px / self.lens.height, 0), 1) - 0.5) * self.mount.rolling_shutter_s
+
+    def _reported_view(
+        self, estimate: SelfCalibration, time_s: float, poses: PoseHistory
+    ) -> View | None:
+        pose = poses.at(time_s)
+        carrier = ned_from_carrier(pose, self.mount)
+        if pose is None or carrier is None:
+            return None
+        lens, position_m = self.lens.zoomed(pose.zoom), camera_ned_m(pose, self.mount)
+        return View(lens, position_m, estimate.corrected(carrier), pose, False)
+
+    def _footprint(self, camera_m: Vec3, rays_ned: Floats, ground: Ground) -> Hit | Refusal:
+        """A box's centre is the middle of the body, half its height above its footprint's middle.
+
+        The box's bottom edge would be the near end of the footprint, 2 m short on a car, and moves
+        with every error in the box's size.
+        """
+        state = self._estimate.state
+        start_m = camera_m - vec3(0, 0, state[GROUND])
+        beyond = cast(start_m, rays_ned[0], ground)
+        if isinstance(beyond, Refusal):
+            return beyond
+        north, east, down = rays_ned[0].tolist()
+        sinkings = [z for z in rays_ned[:, 2].tolist() if abs(z) <= 1]
+        across_m = (asin(max(sinkings)) - asin(min(sinkings))) * beyond.range_m
+        # No taller than the box allows, as a dog is not; and a lorry is taller than usual.
+        upright_m = 0.9 * across_m / max(hypot(north, east), 0.1)
+        height_m = min(upright_m, max(USUAL_HEIGHT_M, 0.35 * across_m), beyond.range_m * down)
+        self._height_m += (height_m - self._height_m) / 4
+        fall = float(state[SLOPE] @ rays_ned[0, :2])
+        lower_m = (fall * beyond.range_m - self._height_m / 2) / max(1 - fall / down, 0.5)
+        hit = cast(start_m - vec3(0, 0, lower_m), rays_ned[0], ground)
+        if isinstance(hit, Refusal):
+            return hit
+        middle_m = camera_m + hit.range_m * hit.ray_ned
+        slope = hit.slope[0] + float(state[SLOPE][0]), hit.slope[1] + float(state[SLOPE][1])
+        return Hit(middle_m + vec3(0, 0, self._height_m / 2), hit.ray_ned, hit.range_m, slope)
+
+    def _raw_ned_m(
+        self, ray_cam: Vec3, stamp_s: float, poses: PoseHistory, ground: Ground
+    ) -> Vec3 | None:
+        view = self._reported_view(self._configured, stamp_s - self.mount.delay_s, poses)
         if view is None:
             return None
-        lens, position, ned_from_cam = view
-        u, v = lens.pixels((position_ned_m - position - vec3(0, 0, 0.8)) @ ned_from_cam)[0].tolist()
-        return None if np.isnan(u) else (u, v)
+        start_m = view.position_ned_m + vec3(0, 0, self._height_m / 2)
+        hit = cast(start_m, view.ned_from_cam @ ray_cam, ground)
+        return None if isinstance(hit, Refusal) else hit.position_ned_m
+
+    def _covariances(
+        self, hit: Hit, view: View, size_m: float, poses: PoseHistory
+    ) -> tuple[Floats, Floats]:
+        """Of the errors that change with each frame, and of those that last."""
+        estimate, sensitivity = self._estimate, hit.sensitivity()
+        by_turn, by_ground = sensitivity[:, :3], sensitivity[:, 3]
+        if view.carried:
+            effect, noise_rad = np.zeros((2, SIZE)), PICTURE_NOISE_RAD
+            effect[:, ATTITUDE] = by_turn
+        else:
+            carrier = view.ned_from_cam @ estimate.carrier_from_cam.T
+            earlier = self._reported_view(estimate, view.pose.time_s - RATE_BASE_S, poses) or view
+            rate = vector_from_rotation(view.ned_from_cam @ earlier.ned_from_cam.T) / RATE_BASE_S
+            effect = by_turn @ estimate.attitude_errors(carrier, rate)
+            noise_rad = hypot(TELEMETRY_NOISE_RAD, 0.01 * hypot(*rate))
+        effect[:, GROUND] = by_ground
+        effect[:, SLOPE] = np.outer(by_ground, hit.range_m * hit.ray_ned[:2])
+        effect[:, DELAY] -= view.pose.velocity_ned_mps[:2]
+        per_rad2 = by_turn @ by_turn.T
+        size_rad = size_m / hit.range_m
+        quick_rad2 = noise_rad**2 + (BOX_NOISE * size_rad) ** 2 + (1 / view.lens.fx) ** 2
+        lasting_rad2 = LENS_SIGMA_RAD**2 + (BOX_BIAS * size_rad) ** 2
+        lasting = effect @ estimate.covariance @ effect.T + lasting_rad2 * per_rad2
+        return quick_rad2 * per_rad2, lasting

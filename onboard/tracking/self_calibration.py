@@ -30,7 +30,8 @@ SLOPE, WANDER, SIZE = slice(9, 11), slice(11, 14), 14
 
 MOUNT_SIGMA_RAD = radians(2.0)
 HEADING_SIGMA_RAD = radians(3.0)
-DELAY_SIGMA_S = 0.05
+DELAY_SIGMA_S = 0.1
+UNSTEADY_S = 10.0  # How long a delay that has changed is expected to go on changing.
 GROUND_SIGMA_M = 1.5
 SLOPE_SIGMA = 0.03
 SLOPE_LENGTH_M = 200.0
@@ -46,8 +47,10 @@ TURN_FLOOR_RAD = radians(0.01)
 
 MAX_MOUNT_RAD = radians(15)
 MAX_HEADING_RAD = radians(25)
-MAX_SLOPE = 0.4
 
+_PRIOR = np.zeros(SIZE)
+_PRIOR[MOUNT], _PRIOR[HEADING], _PRIOR[DELAY] = MOUNT_SIGMA_RAD, HEADING_SIGMA_RAD, DELAY_SIGMA_S
+_PRIOR[GROUND], _PRIOR[SLOPE], _PRIOR[WANDER] = GROUND_SIGMA_M, SLOPE_SIGMA, WANDER_SIGMA_RAD
 _EYE = np.eye(SIZE)
 _DIAGONAL = np.arange(SIZE)
 
@@ -80,15 +83,18 @@ class SelfCalibration:
         self.ned_from_cam: Mat3 | None = None  # At the newest frame, while the picture carries it.
         self.state = np.zeros(SIZE)
         self.state[DELAY] = mount.delay_s
-        sigmas = np.zeros(SIZE)
-        sigmas[MOUNT], sigmas[HEADING] = MOUNT_SIGMA_RAD, HEADING_SIGMA_RAD
-        sigmas[DELAY], sigmas[GROUND] = DELAY_SIGMA_S, GROUND_SIGMA_M
-        sigmas[SLOPE], sigmas[WANDER] = SLOPE_SIGMA, WANDER_SIGMA_RAD
-        self.covariance = np.diag(sigmas**2)
+        self.covariance = np.diag(_PRIOR**2)
+        self._unsteady_s = 0.0
 
     @property
     def delay_s(self) -> float:
         return float(self.state[DELAY])
+
+    @property
+    def at_bound(self) -> bool:
+        """The errors found are too large to be misalignment."""
+        mount_share = hypot(*self.state[MOUNT]) / MAX_MOUNT_RAD
+        return bool(max(mount_share, abs(self.state[HEADING]) / MAX_HEADING_RAD) > 0.95)
 
     def summary(self) -> Calibration:
         mount = self.carrier_from_cam @ MOUNT_FROM_CAM.T
@@ -125,6 +131,20 @@ class SelfCalibration:
         self.covariance[index] = self.covariance[:, index] = 0
         self.covariance[index, index] = sigma**2
 
+    def forget_world(self) -> None:
+        self.ned_from_cam = None
+        for index in (HEADING, *range(GROUND, SIZE)):
+            self.forget(index, 0.0, _PRIOR[index])
+
+    def expect_delay_change(self) -> None:
+        self._unsteady_s = UNSTEADY_S
+
+    def take_delay(self, delay_s: float) -> None:
+        """Move to a delay found elsewhere, and doubt what was learnt under the wrong one."""
+        self.covariance = np.diag(_PRIOR**2)
+        self.forget(DELAY, delay_s, 0.03)
+        self.expect_delay_change()
+
     def begin(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3) -> None:
         """Take the attitude from the telemetry, as the start of a new run of frames."""
         self.ned_from_cam = self.corrected(ned_from_carrier)
@@ -133,7 +153,7 @@ class SelfCalibration:
         self.covariance = spread @ self.covariance @ spread.T
         self.covariance[_DIAGONAL[ATTITUDE], _DIAGONAL[ATTITUDE]] += ATTITUDE_NOISE_RAD**2
 
-    def drift(self, dt_s: float, travel_m: Vec3) -> None:
+    def drift(self, dt_s: float, travel_m: Vec3, flat_assumed: bool) -> None:
         """Let time pass, and the aircraft move on over the ground."""
         north_m, east_m, _ = travel_m.tolist()
         moved_m = hypot(north_m, east_m)
@@ -144,7 +164,8 @@ class SelfCalibration:
         noise = np.zeros(SIZE)
         noise[MOUNT] = radians(0.005) ** 2 * dt_s
         noise[HEADING] = radians(0.03) ** 2 * dt_s
-        noise[DELAY] = 0.001**2 * dt_s
+        self._unsteady_s = max(self._unsteady_s - dt_s, 0.0)
+        noise[DELAY] = (0.0005 + 0.02 * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
         noise[GROUND] = 0.13**2 * dt_s
         noise[SLOPE] = SLOPE_SIGMA**2 * (1 - slope**2)
         noise[WANDER] = WANDER_SIGMA_RAD**2 * (1 - wander**2)
@@ -161,6 +182,7 @@ class SelfCalibration:
         speeding_mps: Vec3,
         plane: Vec3,
         dt_s: float,
+        learning: bool,
     ) -> Vec3:
         """Carry the attitude on by a fit of the flow, and learn from its parallax.
 
@@ -170,7 +192,7 @@ class SelfCalibration:
         assert self.ned_from_cam is not None
         travelled_m, nearness = hypot(*travel_m), float(plane[2])
         effect = np.zeros((9, SIZE))
-        if travelled_m > MIN_SPEED_MPS * dt_s:
+        if learning and travelled_m > MIN_SPEED_MPS * dt_s:
             effect[TRAVEL, ATTITUDE], effect[TRAVEL, DELAY] = cross_matrix(travel_m), -speeding_mps
             effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), -plane * nearness
             effect[6, 9] = effect[7, 10] = -nearness
@@ -216,4 +238,5 @@ class SelfCalibration:
         self.ned_from_cam = rotation_from_vector(*correction[:3].tolist()) @ self.ned_from_cam
         self.state[3:] += correction[3:]
         self.state[MOUNT] *= min(1, MAX_MOUNT_RAD / (hypot(*self.state[MOUNT]) + 1e-12))
+        self.state[HEADING] = min(max(self.state[HEADING], -MAX_HEADING_RAD), MAX_HEADING_RAD)
         self.carrier_from_cam = rotation_from_vector(*self.state[MOUNT].tolist()) @ self._nominal

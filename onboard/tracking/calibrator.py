@@ -1,0 +1,178 @@
+"""Runs self-calibration on each frame's flow, and says when the picture contradicts the set-up."""
+
+from collections import deque
+from dataclasses import replace
+from math import hypot, nan
+
+import numpy as np
+
+from onboard.geometry.frames import Mat3, Vec3, vec3
+from onboard.geometry.ground import Ground
+from onboard.geometry.lens import Lens
+from onboard.geometry.pose import Pose, PoseHistory
+from onboard.tracking.agreement import TELEMETRY_LAG_S, Agreement
+from onboard.tracking.flow_fit import MIN_POINTS, TRAVEL, TURN, FlowSample, fit_flow
+from onboard.tracking.frame_clock import FrameClock
+from onboard.tracking.self_calibration import GROUND, SLOPE, SelfCalibration
+from onboard.tracking.settings import MAX_DELAY_S, MountSettings
+
+MIN_HEIGHT_M = 3.0  # Lower than this, the ground is no plane and its distance is unknown.
+MAX_INTERVAL_S = 0.35
+POINT_NOISE_FLOOR = 1e-4  # Of the picture's width.
+RANGES_KEPT = 60
+MAX_UNCORRECTED_DELAY_S = 0.15
+UNKNOWN_RATE = vec3(nan, nan, nan)
+
+
+def ned_from_carrier(pose: Pose | None, mount: MountSettings) -> Mat3 | None:
+    if pose is None:
+        return None
+    return pose.ned_from_gimbal if mount.gimbal else pose.ned_from_body
+
+
+def camera_ned_m(pose: Pose, mount: MountSettings) -> Vec3:
+    if any(mount.offset_m):
+        return pose.position_ned_m + pose.ned_from_body @ mount.offset_m
+    return pose.position_ned_m
+
+
+class Calibrator:
+    def __init__(self, mount: MountSettings) -> None:
+        self.mount = mount
+        self.estimate = SelfCalibration(mount)
+        self.clock = FrameClock()
+        self.rate_ned_radps = np.zeros(3)  # The camera's, at the newest frame.
+        self._agreement = Agreement()
+        self._pose: Pose | None = None
+        self._mean_rate_ned = UNKNOWN_RATE  # Between the last two frames.
+        self._ranged_downs_m: deque[float] = deque(maxlen=RANGES_KEPT)
+        self._ranged_down_m: float | None = None
+
+    @property
+    def contradiction(self) -> str | None:
+        delay_s = self.estimate.delay_s
+        if delay_s > MAX_DELAY_S + 0.02:
+            return f"The picture is over {MAX_DELAY_S} s late. Lower the camera's delay or bit rate"
+        if not self.mount.self_calibrate and (
+            abs(delay_s - self.mount.delay_s) > MAX_UNCORRECTED_DELAY_S
+        ):
+            return "The camera's delay is not as configured. Correct mount.delay_s"
+        if self._agreement.contradiction is None and self.estimate.at_bound:
+            return "The camera points far from where it should. Check the mount and the compass"
+        return self._agreement.contradiction
+
+    @property
+    def carried(self) -> bool:
+        """Whether the picture's own motion gave the attitude at the newest frame."""
+        return self._mean_rate_ned is not UNKNOWN_RATE
+
+    def restart(self) -> None:
+        """The autopilot's frame has jumped. Keep what belongs to the camera: mount and delay."""
+        self.estimate.forget_world()
+        self._agreement.report(0.0, None)
+        self._pose = self._ranged_down_m = None
+        self._ranged_downs_m.clear()
+
+    def ground(self, given: Ground) -> Ground:
+        """Without terrain, the level that the rangefinder last found is better than home's."""
+        if given.terrain is not None or self._ranged_down_m is None:
+            return given
+        return replace(given, home_down_m=self._ranged_down_m)
+
+    def update(self, flow: FlowSample, lens: Lens, poses: PoseHistory, ground: Ground) -> None:
+        clock, estimate, agreement = self.clock, self.estimate, self._agreement
+        before = self._pose if flow.previous_stamp_s == clock.stamp_s else None
+        if clock.tick(flow.previous_stamp_s, flow.stamp_s, flow.frames):
+            estimate.expect_delay_change()
+        stamp_s, dt_s = clock.steady_s, flow.frames * clock.period_s
+        reported_s = stamp_s - TELEMETRY_LAG_S
+        agreement.report(reported_s, ned_from_carrier(poses.at(reported_s), self.mount))
+
+        pose = poses.at(stamp_s - estimate.delay_s)
+        carrier = ned_from_carrier(pose, self.mount)
+        if pose is None or carrier is None:
+            self._pose = estimate.ned_from_cam = None
+            agreement.see(stamp_s, None)
+            return
+        self._pose = pose
+        if ground.terrain is None:
+            self._follow_rangefinder(pose)
+
+        turn_ned = None
+        if before is not None and 0 < dt_s < MAX_INTERVAL_S:
+            turn_ned = self._measure(flow, lens, before, pose, self.ground(ground), dt_s)
+        if turn_ned is None:
+            agreement.see(stamp_s, None)
+            self._mean_rate_ned = UNKNOWN_RATE
+            self.rate_ned_radps = np.zeros(3)
+        else:
+            # A turn gives the rate of half a frame ago.
+            last_ned = (
+                turn_ned if self._mean_rate_ned is UNKNOWN_RATE else self._mean_rate_ned * dt_s
+            )
+            self.rate_ned_radps = (1.5 * turn_ned - 0.5 * last_ned) / dt_s
+            self._mean_rate_ned = turn_ned / dt_s
+
+        delay_s = agreement.better_delay_s(stamp_s, estimate.delay_s)
+        if delay_s is not None:
+            estimate.take_delay(delay_s)
+            self._pose = estimate.ned_from_cam = None
+        elif turn_ned is None or not estimate.compare(carrier, self.rate_ned_radps):
+            estimate.begin(carrier, self.rate_ned_radps)
+
+    def _follow_rangefinder(self, pose: Pose) -> None:
+        if pose.range_down_m is None:
+            return
+        self._ranged_downs_m.append(float(pose.position_ned_m[2]) + pose.range_down_m)
+        # Trees and roofs passing beneath only ever shorten the range.
+        self._ranged_down_m = sorted(self._ranged_downs_m)[len(self._ranged_downs_m) * 3 // 4]
+        self.estimate.forget(GROUND, 0.0, 0.5)
+
+    def _measure(
+        self, flow: FlowSample, lens: Lens, before: Pose, pose: Pose, ground: Ground, dt_s: float
+    ) -> Vec3 | None:
+        """The camera's turn between the frames, in the world's axes."""
+        estimate, mount, count = self.estimate, self.mount, len(flow.previous_px)
+        assert estimate.ned_from_cam is not None
+        speeding_mps = pose.velocity_ned_mps - before.velocity_ned_mps
+        # Velocity, since a position drifts and jumps, and its steps are too short to difference.
+        travel_m = (before.velocity_ned_mps + speeding_mps / 2) * dt_s
+        if any(mount.offset_m):
+            travel_m += (pose.ned_from_body - before.ned_from_body) @ mount.offset_m
+        estimate.drift(dt_s, travel_m, flat_assumed=ground.terrain is None)
+
+        camera_m = camera_ned_m(before, mount) - vec3(0, 0, estimate.state[GROUND])
+        north_m, east_m, down_m = camera_m.tolist()
+        below_m = ground.down_m(north_m, east_m)
+        if below_m is None or count < MIN_POINTS or pose.zoom != before.zoom:
+            return None
+        nearness = 1 / max(below_m - down_m, MIN_HEIGHT_M)
+        lens = lens.zoomed(pose.zoom)
+        pixels = np.concatenate((flow.previous_px, flow.current_px), dtype=np.float64)
+        rays = lens.rays_cam(pixels) @ estimate.ned_from_cam.T
+        lateness = (pixels[:, 1] / lens.height - 0.5) * (mount.rolling_shutter_s / dt_s)
+        tilt = estimate.state[SLOPE] * -nearness
+        slack_m = hypot(*travel_m) + 0.5 * dt_s
+        fit, information, evidence, agreed = fit_flow(
+            rays,
+            lateness,
+            ground.ranges_m(camera_m, rays[:count]),
+            tilt,
+            travel_m,
+            self._mean_rate_ned * dt_s,
+            np.array((1.0, 1.0, 1.0, *[slack_m] * 3, *[0.2 * nearness] * 3)),
+            POINT_NOISE_FLOOR * lens.width / lens.fx,
+        )
+        if agreed < MIN_POINTS:
+            return None
+        turn_carrier = estimate.carrier_from_cam @ (fit[TURN] @ estimate.ned_from_cam)
+        self._agreement.see(self.clock.steady_s, turn_carrier)
+        airborne = below_m - down_m > MIN_HEIGHT_M
+        if airborne:
+            self._agreement.travel((travel_m + fit[TRAVEL]) * nearness, travel_m * nearness)
+        slope_north, slope_east = ground.slope(north_m, east_m)
+        plane = vec3(tilt[0] - slope_north * nearness, tilt[1] - slope_east * nearness, nearness)
+        learning = airborne and self.clock.settled
+        return estimate.see(
+            fit[TURN], information, evidence, travel_m, speeding_mps, plane, dt_s, learning
+        )
