@@ -15,7 +15,8 @@ from onboard.geometry.frames import (
     vec3,
     vector_from_rotation,
 )
-from onboard.geometry.ground import Ground
+from onboard.geometry.geodesy import Origin
+from onboard.geometry.ground import Ground, Terrain
 from onboard.geometry.lens import Lens
 from onboard.geometry.pose import Pose, PoseHistory
 from onboard.geometry.sight import MIN_SINKING, Hit, Refusal, cast
@@ -99,6 +100,11 @@ class Locator:
 
     def calibrate(self, flow: FlowSample, poses: PoseHistory, ground: Ground) -> None:
         self._calibrator.update(flow, self.lens, poses, ground)
+
+    def ned_from_cam(self, pose: Pose) -> Mat3 | None:
+        """The camera's calibrated attitude in this pose. None if it lacks the gimbal's."""
+        carrier = ned_from_carrier(pose, self.mount)
+        return None if carrier is None else self._estimate.corrected(carrier)
 
     def view(self, stamp_s: float, poses: PoseHistory, row_px: float | None = None) -> View | None:
         """The best estimate of the camera, for this row or else the middle one."""
@@ -240,3 +246,18 @@ class Locator:
         lasting_rad2 = LENS_SIGMA_RAD**2 + (BOX_BIAS * size_rad) ** 2
         lasting = effect @ estimate.covariance @ effect.T + lasting_rad2 * per_rad2
         return quick_rad2 * per_rad2, lasting
+
+
+def warm_up() -> None:
+    """Load or compile the kernels, so that the first real frame does not wait for them."""
+    locator, poses = Locator(Lens.from_fov(64, 64, 60), MountSettings()), PoseHistory()
+    for time_s in (0.0, 0.2):
+        poses.add_attitude(time_s, 0, 0, 0)
+        poses.add_position(time_s, vec3(0, 0, -20), vec3(0, 0, 0))
+    points = np.random.default_rng(0).uniform(0, 64, (20, 2))
+    for stamp_s in (0.1, 0.15):
+        flow = FlowSample.thinned(round(stamp_s - 0.05, 2), stamp_s, points, points)
+        locator.calibrate(flow, poses, Ground())
+    locator.project(vec3(30, 0, 0), 0.15, poses)
+    hills = Ground(Origin(0, 0, 0), 0, Terrain.from_grid(np.zeros((2, 2)), -0.5, -0.5, 1))
+    cast(vec3(0, 0, -20), vec3(0, 0, 1), hills)

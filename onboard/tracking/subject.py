@@ -13,6 +13,7 @@ from numba import njit
 
 from onboard.geometry.frames import Floats, Vec3, vec3
 from onboard.geometry.sight import radius_95_m
+from onboard.tracking import locator
 from onboard.tracking.locator import Fix
 
 # For the steady model, then the manoeuvring one.
@@ -101,6 +102,15 @@ class SubjectFilter:
             covariance[:] = np.diag(np.repeat((0, FIRST_SPEED_SIGMA_MPS**2, sigma**2), 2))
             covariance[:2, :2] = fix.covariance
         self._shares[:] = 0.5
+
+
+def warm_up() -> None:
+    """Load or compile the kernels, the locator's too."""
+    locator.warm_up()
+    subject = SubjectFilter()
+    for time_s in (0.0, 0.1):
+        subject.update(Fix(time_s, vec3(0, 0, 0), np.eye(2), np.eye(2)))
+    subject.at(0.2)
 
 
 @njit(cache=True, nogil=True)
