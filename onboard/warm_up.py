@@ -5,7 +5,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from onboard.config import Config
-from onboard.tracking import detector, locator, tracker
+from onboard.tracking import detector, subject, tracker
 
 
 def use_one_thread() -> None:
@@ -18,7 +18,7 @@ def warm_up(config: Config | None = None) -> None:
     use_one_thread()
     tracker.warm_up()
     detector.warm_up()
-    locator.warm_up()
+    subject.warm_up()
     if config is not None and config.tracker.model is not None:
         # A missing model must fail now, and not at the first selection.
         texture = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
