@@ -133,7 +133,7 @@ def _cubic(t: Any) -> Any:
 def _carry(
     model: Any, gaussians: int, height: int, width: int, back_flow: Any, dither: float,
     x: int, y: int, run: Any,
-) -> None:  # fmt: skip
+) -> int:  # fmt: skip
     """Fetch the Gaussians of a run of 16 pixels from where those pixels were."""
     rows, columns, _ = back_flow.shape
     column, place = x // COUNT, (y - (COUNT - 1) / 2) / COUNT
@@ -145,7 +145,7 @@ def _carry(
     if not (-COUNT < x + dx < width and 0 <= y + dy <= height - 1):
         for field in range(gaussians * FIELDS):
             store(run, field * COUNT, lanes(0))
-        return
+        return SPARE
 
     stride = gaussians * FIELDS * width
     nearest_x = int(np.floor(x + dx + dither))
@@ -167,6 +167,16 @@ def _carry(
             near = b * load(model, at) + c * load(model, at + 1)
             mean += weights[tap] * (near + a * load(model, at - 1) + d * load(model, at + 2))
         store(run, field * COUNT, where(clear, mean, load(model, nearest + field * width)))
+    return nearest
+
+
+@njit(inline="always")
+def _steepness(model: Any, at: int, stride: int) -> Any:
+    """The background's squared gradient."""
+    above = at - stride if at >= stride else at
+    below = at + stride if at + stride + COUNT <= len(model) - SPARE else at
+    across, down = load(model, at + 1) - load(model, at - 1), load(model, below) - load(model, above)
+    return (across * across + down * down) * (0.5 / COLOUR_UNIT) ** 2
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -182,18 +192,16 @@ def _update(
         for x in range(0, width, COUNT):
             pixel, home = y * width + x, SPARE + y * gaussians * FIELDS * width + x
             if len(back_flow):
-                _carry(model, gaussians, height, width, back_flow, dither, x, y, run)
+                source = _carry(model, gaussians, height, width, back_flow, dither, x, y, run)
             else:
+                source = home
                 for field in range(gaussians * FIELDS):
                     store(run, field * COUNT, load(model, home + field * width))
 
             luma = load(planes, pixel)
             red = load(planes, pixel + height * width) - 128
             blue = load(planes, pixel + 2 * height * width) - 128
-            slope_x = load(planes, pixel + 1) - load(planes, max(pixel - 1, 0))
-            above, below = max(y - 1, 0) * width + x, min(y + 1, height - 1) * width + x
-            slope_y = load(planes, below) - load(planes, above)
-            floor = noise * noise + (slope_x * slope_x + slope_y * slope_y) * (SLIP_PX / 2) ** 2
+            floor = noise * noise + _steepness(model, source, gaussians * FIELDS * width) * SLIP_PX**2
             is_held = load(held, pixel)
             rate = where(is_held, learning_rate * HELD_RATE, learning_rate)
             drift = where(is_held, drift_rate * HELD_RATE, drift_rate)
