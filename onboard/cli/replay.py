@@ -1,0 +1,155 @@
+"""`onboard replay`."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from onboard.cli.shell import numbers, progress
+from onboard.errors import InputError
+
+app = typer.Typer()
+
+Number = float | None
+Text = str | None
+File = Path | None
+
+
+@app.command()
+def replay(
+    source: Annotated[Path, typer.Argument(help="A .mcap flight, a folder of them, or a video.")],
+    out: Annotated[Path, Option(help="The folder for the report, video and tracks.")],
+    config: Annotated[Text, Option(help="A configuration, in place of the flight's.")] = None,
+    calibration: Annotated[File, Option(help="The lens's calibration file.")] = None,
+    terrain: Annotated[File, Option(help="A GeoTIFF or .hgt file of the ground.")] = None,
+    box: Annotated[Text, Option(metavar="X,Y,W,H", help="The subject, in pixels.")] = None,
+    at: Annotated[float, Option(min=0, help="The second at which --box applies.")] = 0.0,
+    vision: Annotated[bool, Option("--vision", help="Flights: run vision again.")] = False,
+    jobs: Annotated[int | None, Option(min=1, help="Folders: flights at a time.")] = None,
+    log: Annotated[File, Option(help="Videos: the .tlog, .bin, .ulg, .srt or .csv.")] = None,
+    offset: Annotated[Number, Option(help="Videos: the log's second at the first frame.")] = None,
+    hfov: Annotated[Number, Option(min=1, max=170, help="Videos: degrees across.")] = None,
+    mount: Annotated[Text, Option(metavar="ROLL,PITCH,YAW", help="Videos: the mount.")] = None,
+    pitch: Annotated[Number, Option(min=-90, max=90, help="Videos: the gimbal's pitch.")] = None,
+    heading: Annotated[Text, Option(help="Videos: the camera's, or `compass`.")] = None,
+    height: Annotated[Number, Option(min=1, help="Videos: metres above the ground.")] = None,
+    ground: Annotated[Number, Option(help="Videos: the ground's altitude in metres.")] = None,
+    position: Annotated[Text, Option(metavar="LAT,LON", help="Videos: where it hovered.")] = None,
+    video: Annotated[bool, Option(help="Write flight.mp4.")] = True,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Replay a recorded flight, or geolocate in any video with its log."""
+    source.stat()  # So that a wrong path is the first complaint.
+    for_videos = {
+        "offset": offset,
+        "hfov": hfov,
+        "mount": mount,
+        "pitch": pitch,
+        "heading": heading,
+        "height": height,
+        "ground": ground,
+        "position": position,
+    }
+    for name, value in (for_videos | {"at": at}).items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InputError(f"--{name} takes a finite number.")
+        if name in for_videos and value is not None and log is None:
+            raise InputError(f"--{name} is for a video. Give its log with --log, or drop --{name}.")
+    if log and (source.is_dir() or source.suffix.lower() == ".mcap"):
+        raise InputError("--log is for a video: a recording holds its own telemetry. Drop --log.")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+
+    if source.is_dir():
+        if box:
+            raise InputError("--box marks a subject in one flight. Give that flight's file.")
+        given = {"config": config, "calibration": calibration, "terrain": terrain}
+        options = [f"--{name}={value}" for name, value in given.items() if value]
+        options += ["--vision"] * vision + ["--no-video"] * (not video)
+        _replay_folder(source, out, options, jobs, as_json)
+        return
+
+    from onboard.config import load_config
+    from onboard.vision.frame import Box
+
+    settings = load_config(config) if config else None
+    subject = Box(*numbers(box, "--box", "X,Y,W,H")) if box is not None else None
+    with _bar() as on_share:
+        if log is None:
+            from onboard.flights.replay import Changes, replay
+
+            changes = Changes(settings, calibration, terrain, vision, subject, at)
+            summary = replay(source, out, changes, video=video, on_share=on_share)
+        else:
+            from onboard.flights.footage.replay import Footage, replay_footage
+            from onboard.flights.footage.telemetry import Supplied
+
+            supplied = Supplied(_position(position), height, ground, _heading(heading), pitch)
+            angles: Any = numbers(mount, "--mount", "ROLL,PITCH,YAW") if mount else None
+            footage = Footage(
+                source,
+                log,
+                supplied,
+                settings,
+                calibration,
+                hfov,
+                terrain,
+                angles,
+                offset,
+                subject,
+                at,
+            )
+            summary = replay_footage(footage, out, video=video, on_share=on_share)
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        print(summary["summary"], *summary["notes"], f"Report: {out / 'report.html'}", sep="\n")
+
+
+def _position(text: Text) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    lat_deg, lon_deg = numbers(text, "--position", "LAT,LON")
+    if abs(lat_deg) >= 90 or abs(lon_deg) > 180:
+        raise InputError(f"--position {text} is not on Earth. Give the latitude first.")
+    return lat_deg, lon_deg
+
+
+def _heading(text: Text) -> Any:
+    if text is None or text == "compass":
+        return text
+    return numbers(text, "--heading", "DEGREES")[0]
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, float], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, disable=not console.is_terminal, transient=True) as bar:
+        task = bar.add_task("Reading", total=1)
+        yield lambda stage, share: bar.update(task, description=stage, completed=share)
+
+
+def _replay_folder(
+    folder: Path, out: Path, options: list[str], jobs: int | None, as_json: bool
+) -> None:
+    from onboard.flights.batch import flights_in, replay_all
+
+    flights = flights_in(folder)
+    running = replay_all(flights, folder, out, options, jobs or os.cpu_count() or 1)
+    summaries = sorted(progress(running, "Flights", len(flights)), key=lambda each: each["flight"])
+    if as_json:
+        print(json.dumps(summaries))
+    else:
+        for each in summaries:
+            print(f"{each['flight']}: {each.get('summary') or 'FAILED. ' + each['error']}")
+    if failed := sum("error" in each for each in summaries):
+        raise InputError(f"{failed} of {len(flights)} flights failed. The rest are in {out}.")

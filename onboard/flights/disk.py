@@ -1,0 +1,162 @@
+"""The recorder's side of the disk: the spool before a flight, its file, and the free space."""
+
+import logging
+import math
+import os
+import shutil
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from itertools import count
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from onboard.capture.settings import without_secrets
+from onboard.config import Config
+from onboard.files.output import replacing
+from onboard.flights import format as form
+from onboard.flights.writer import FlightWriter
+from onboard.geometry.terrain import Terrain
+
+MAX_SPOOL_BYTES = 32_000_000
+PICTURES_STOP_MB = 200  # Above the reserve: room for hours of everything else.
+BURST_S = 3.0  # How much unspent allowance pictures may save up.
+
+log = logging.getLogger(__name__)
+
+
+class Disk:
+    """Takes the journal's entries, and `start`, `stop` and `restart` between them.
+
+    With a `path`, it writes that one file, drops nothing and lets errors through.
+    """
+
+    def __init__(self, config: Config, terrain: Terrain | None, path: Path | None) -> None:
+        self.problem: str | None = None
+        self.has_room_for_pictures = True
+        self.spool_bytes = 0
+        self._settings, self._terrain, self._path = config.record, terrain, path
+        self._header = form.header_of(config, terrain)
+        self._bytes_per_s = config.record.max_gb_per_hour * 1e9 / 3600
+        self._fps = min(config.record.fps, config.camera.fps)
+        self._allowance_bytes, self._allowed_s = 0.0, -math.inf
+        self._spool: list[tuple[str, float, bytes]] = []
+        self._writer: FlightWriter | None = None
+        self._open = ExitStack()
+        # The camera protocol gives ground stations the video's URL, with any password in it.
+        url = config.link.video_url or ""
+        self._secret = url.encode() if url != without_secrets(url) else None
+
+    def take(self, kind: str, now_s: float, value: Any) -> None:
+        try:
+            if kind == "start":
+                self._start(now_s)
+            elif kind == "stop":
+                self._stop()
+                self._forget(now_s, "the step began in an earlier recording")
+            elif kind == "restart":
+                self._spool, self.spool_bytes = [], 0
+            elif kind == "picture":
+                self._picture(now_s, *value)
+            else:
+                self._entry(kind, now_s, value)
+        except OSError as error:
+            self._fail(error)
+
+    def sync(self) -> None:
+        """Put what has come so far beyond the reach of a crash or a power cut."""
+        if self._writer is None:
+            return
+        try:
+            self._writer.flush()
+            os.fdatasync(self._file.fileno())
+            if not self._has_room():
+                self._stop()
+        except OSError as error:
+            self._fail(error)
+
+    def _entry(self, kind: str, now_s: float, value: Any) -> None:
+        if self._secret and isinstance(value, bytes):
+            value = value.replace(self._secret, b"*" * len(self._secret))
+        if self._writer is not None:
+            self._allowance_bytes -= self._writer.write(kind, now_s, value)
+        elif kind != "sent":
+            kind, value = ("tick", True) if kind == "decision" else (kind, value)
+            data = form.message(kind, now_s, value)
+            self._spool.append((kind, now_s, data))
+            self.spool_bytes += len(data) + 150  # And what Python spends on holding it.
+            if self.spool_bytes > MAX_SPOOL_BYTES:
+                self._forget(now_s, "too much came before the recording began")
+
+    def _forget(self, now_s: float, why: str) -> None:
+        self._spool, self.spool_bytes = [("gap", now_s, form.message("gap", now_s, why))], 0
+
+    def _picture(self, now_s: float, frame_index: int, image: Any) -> None:
+        earned = self._allowance_bytes + (now_s - self._allowed_s) * self._bytes_per_s
+        self._allowance_bytes, self._allowed_s = min(earned, BURST_S * self._bytes_per_s), now_s
+        if self._writer is not None and (self._allowance_bytes > 0 or self._path):
+            # Aim lower as the allowance runs out, so that quality goes before pictures do.
+            plenty = max(self._allowance_bytes, 0) / (BURST_S * self._bytes_per_s)
+            aim_bytes = self._bytes_per_s / self._fps * (0.5 + 0.4 * plenty)
+            self._allowance_bytes -= self._writer.write_picture(
+                now_s, frame_index, image, aim_bytes
+            )
+
+    def _start(self, now_s: float) -> None:
+        header, epoch_s = replace(self._header, start_s=now_s), 0.0
+        if self._path:
+            partial = self._open.enter_context(replacing(self._path))
+            self._file: BinaryIO = self._open.enter_context(partial.open("wb"))
+        else:
+            self._settings.folder.mkdir(parents=True, exist_ok=True)
+            if not self._has_room():
+                return
+            started = datetime.now(timezone.utc)
+            header = replace(header, started_utc=started.isoformat(timespec="seconds"))
+            epoch_s = time.time() - now_s
+            self._file = self._open.enter_context(_new_file(self._settings.folder, started))
+            log.info("Recording to %s", self._file.name)
+        self._writer = FlightWriter(self._file, header, self._terrain, epoch_s)
+        spool, self._spool, self.spool_bytes = self._spool, [], 0
+        for entry in spool:
+            self._writer.write_encoded(*entry)
+
+    def _stop(self) -> None:
+        writer, self._writer = self._writer, None
+        with self._open:
+            if writer is not None:
+                writer.finish()
+
+    def _has_room(self) -> bool:
+        spare_mb = shutil.disk_usage(self._settings.folder).free / 1e6 - self._settings.reserve_mb
+        self.has_room_for_pictures = spare_mb > PICTURES_STOP_MB
+        if spare_mb <= 0:
+            self._report("Not recording: the disk is full. Move flights off it")
+        elif not self.has_room_for_pictures:
+            self._report("Recording without pictures: the disk is nearly full")
+        else:
+            self.problem = None
+        return spare_mb > 0
+
+    def _fail(self, error: OSError) -> None:
+        if self._path:
+            raise error
+        self._report(f"Not recording: {error.strerror}. Check record.folder")
+        self._writer = None
+        with suppress(OSError):
+            self._open.close()
+
+    def _report(self, problem: str) -> None:
+        if problem != self.problem:
+            log.warning("%s.", problem)
+        self.problem = problem
+
+
+def _new_file(folder: Path, started: datetime) -> BinaryIO:
+    """A board with no clock battery starts each day at the same time, so names can repeat."""
+    for number in count(1):
+        suffix = f"-{number}" if number > 1 else ""
+        with suppress(FileExistsError):
+            return (folder / f"{started:%Y%m%d-%H%M%S}{suffix}.mcap").open("xb")
+    raise AssertionError

@@ -1,0 +1,1 @@
+"""Geolocate in a plain video, given the log of the aircraft that filmed it."""

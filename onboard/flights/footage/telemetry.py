@@ -1,0 +1,190 @@
+"""A log made whole by the user's options, and served as the poses that geolocation asks for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from onboard.errors import InputError
+from onboard.flights.logs import log as logs
+from onboard.flights.logs.log import FlightLog, Series
+from onboard.geometry.frames import Floats
+from onboard.geometry.geodesy import Origin, metres_per_degree
+from onboard.geometry.ground import Ground, Terrain
+from onboard.geometry.pose import PoseHistory
+
+GRID_HZ = 10.0
+MAX_GAP_S = 2.5  # Bridges a log of one row a second that misses a row.
+ON_GROUND_M = 1.0
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """What the user says, in place of the log."""
+
+    position: tuple[float, ...] | None = None
+    height_m: float | None = None
+    ground_m: float | None = None
+    heading_deg: float | Literal["compass"] | None = None
+    pitch_deg: float | None = None
+
+
+class Telemetry:
+    """Times are the log's. `notes` says every assumption made."""
+
+    def __init__(self, log: FlightLog, supplied: Supplied, terrain: Terrain | None) -> None:
+        self.notes: list[str] = []
+        _require_complete(log, supplied, terrain)
+        self._steady_s = np.arange(-1.0, log.duration_s + 2)
+        position = log.position
+        if supplied.position and len(position):
+            position = Series.of(position.time_s, *supplied.position, *position.values[:, 2:].T)
+        elif supplied.position:
+            position = Series.of(self._steady_s, *supplied.position, np.nan, np.nan)
+        base_msl_m, up_m = self._heights(position, log, supplied, terrain)
+        position, up_m = position.where(np.isfinite(up_m)), up_m[np.isfinite(up_m)]
+        origin = Origin(*position.values[len(position) // 2, :2].tolist(), base_msl_m)
+        self.origin = origin
+        self.ground = Ground(origin, 0.0, terrain if supplied.height_m is None else None)
+
+        offset_deg = (position.values[:, :2] - (origin.lat_deg, origin.lon_deg) + 180) % 360 - 180
+        level_m = offset_deg * metres_per_degree(origin.lat_deg, base_msl_m)
+        ned_m = Series.of(position.time_s, *level_m.T, -up_m)
+        self.motion = _with_velocity(ned_m, log, supplied.position is None)
+        self.attitude, self.gimbal = self._angles(log, supplied)
+        self.zoom = log.zoom
+        # The picture can be weighed only against angles that are measured, and often.
+        measured = supplied.heading_deg is None and supplied.pitch_deg is None
+        self.is_lively = measured and self.pointing.rate_hz >= logs.SLOW_ATTITUDE_HZ
+
+        self._poses = PoseHistory(span_s=8 + MAX_GAP_S, max_gap_s=MAX_GAP_S)
+        self._served_s = -np.inf
+
+    @property
+    def pointing(self) -> Series:
+        """The angles of what carries the camera."""
+        return self.gimbal if len(self.gimbal) else self.attitude
+
+    def poses_around(self, time_s: float) -> PoseHistory:
+        """Times must not go back."""
+        if time_s + MAX_GAP_S > self._served_s:
+            span_s = max(self._served_s, time_s - 8), time_s + MAX_GAP_S + 1
+            self._served_s = span_s[1]
+            poses = self._poses
+            for at_s, row in _rows(self.attitude, *span_s):
+                poses.add_attitude(at_s, *row)
+            for at_s, row in _rows(self.motion, *span_s):
+                poses.add_position(at_s, np.array(row[:3]), np.array(row[3:]))
+            for at_s, row in _rows(self.gimbal, *span_s):
+                poses.add_gimbal(at_s, row[0], row[1], row[2], from_north=True)
+            for at_s, row in _rows(self.zoom, *span_s):
+                poses.add_zoom(at_s, row[0])
+        return self._poses
+
+    def _heights(
+        self, position: Series, log: FlightLog, supplied: Supplied, terrain: Terrain | None
+    ) -> tuple[float, Floats]:
+        """The altitude of the local frame's zero, and the aircraft's height above that."""
+        _, _, alt_msl_m, height_m = position.values.T
+        if supplied.height_m is not None:
+            height_m = np.full(len(position), supplied.height_m)
+        elif supplied.ground_m is not None and log.has_altitude:
+            return supplied.ground_m, alt_msl_m - supplied.ground_m
+        elif terrain is not None and supplied.ground_m is None:
+            # DJI's altitudes are barometric, so the terrain under the take-off is the better guide.
+            landed = np.flatnonzero(np.abs(height_m) < ON_GROUND_M)
+            if log.kind in ("srt", "airdata") and len(landed):
+                base_msl_m = terrain.alt_msl_m(*position.values[landed[0], :2])
+                if base_msl_m is not None:
+                    self.notes.append(f"By the terrain, take-off was at {base_msl_m:.1f} m.")
+                    return base_msl_m, height_m
+            if not log.has_altitude:
+                raise InputError(
+                    "The log has no altitude to set against the terrain. "
+                    "Give the take-off point's with --ground METRES."
+                )
+            return 0.0, alt_msl_m
+        elif terrain is None:
+            self.notes.append("The ground is taken as level with take-off; --terrain gives hills.")
+        if supplied.ground_m is not None:
+            return supplied.ground_m, height_m
+        if np.isfinite(alt_msl_m - height_m).any():
+            return float(np.nanmedian(alt_msl_m - height_m)), height_m
+        self.notes.append("The log has no altitude, so alt_m is 0 on the ground; --ground sets it.")
+        return 0.0, height_m
+
+    def _angles(self, log: FlightLog, supplied: Supplied) -> tuple[Series, Series]:
+        """The airframe's, and a gimbal's with yaw from north."""
+        attitude, gimbal = log.attitude_rad, log.gimbal_rad
+        if not len(attitude) and not len(gimbal):
+            gimbal = Series.of(self._steady_s, 0.0, np.nan, np.nan, True)
+        if not len(gimbal):
+            if isinstance(supplied.heading_deg, float):
+                roll_rad, pitch_rad, _ = attitude.values.T
+                yaw_rad = np.radians(supplied.heading_deg)
+                attitude = Series.of(attitude.time_s, roll_rad, pitch_rad, yaw_rad)
+            if supplied.pitch_deg is None:
+                return attitude, gimbal
+            gimbal = Series.of(attitude.time_s, 0.0, np.nan, 0.0, False)  # One that is not logged.
+
+        roll_rad, pitch_rad, yaw_rad, from_north = gimbal.values.T
+        if len(attitude):
+            nose_rad = np.interp(gimbal.time_s, attitude.time_s, np.unwrap(attitude.values[:, 2]))
+            yaw_rad = np.where(from_north, yaw_rad, yaw_rad + nose_rad)
+            if supplied.heading_deg == "compass":
+                yaw_rad = nose_rad
+        if isinstance(supplied.heading_deg, float):
+            yaw_rad = np.radians(supplied.heading_deg)
+        if supplied.pitch_deg is not None:
+            pitch_rad = np.radians(supplied.pitch_deg)
+        gimbal = Series.of(gimbal.time_s, roll_rad, pitch_rad, yaw_rad)
+        if not len(attitude):
+            attitude = Series.of(gimbal.time_s, 0.0, 0.0, yaw_rad)
+        return attitude, gimbal
+
+
+def _require_complete(log: FlightLog, supplied: Supplied, terrain: Terrain | None) -> None:
+    gaps = []
+    if not len(log.position) and supplied.position is None:
+        gaps.append(logs.NO_FIX)
+    if not log.has_height and supplied.height_m is None:
+        if not log.has_altitude:
+            gaps.append(logs.NO_HEIGHT)
+        elif supplied.ground_m is None and terrain is None:
+            gaps.append(logs.NO_GROUND)
+    if not len(log.attitude_rad):
+        by_hand = isinstance(supplied.heading_deg, float)
+        if not len(log.gimbal_rad) and not (by_hand and supplied.pitch_deg is not None):
+            gaps.append(logs.NO_HEADING)
+        elif not by_hand and (supplied.heading_deg or not log.gimbal_rad.values[:, 3].all()):
+            gaps.append("The log has no compass heading. Give the camera's with --heading DEGREES.")
+    if gaps:
+        raise InputError(" ".join(gaps))
+
+
+def _with_velocity(ned_m: Series, log: FlightLog, is_logged: bool) -> Series:
+    """Add the log's velocities, or else smooth the positions and differentiate them."""
+    time_s = ned_m.time_s
+    if is_logged and len(log.velocity_ned_mps):
+        return Series.of(time_s, *ned_m.values.T, *log.velocity_ned_mps.held_at(time_s).T)
+    # DJI repeats a position until the next one comes, and may round it to 11 m.
+    steps_m = np.abs(np.diff(ned_m.values[:, 0]))
+    coarse = steps_m.any() and steps_m[steps_m > 0].min() > 10
+    sigma = GRID_HZ * (2.0 if coarse else 0.2)
+    pieces = []
+    for rows in np.split(np.arange(len(time_s)), np.flatnonzero(np.diff(time_s) > MAX_GAP_S) + 1):
+        count = int(np.ceil(np.ptp(time_s[rows]) * GRID_HZ)) + 2
+        grid_s = time_s[rows[0]] + np.arange(count) / GRID_HZ
+        even_m = np.array([np.interp(grid_s, time_s[rows], axis) for axis in ned_m.values[rows].T])
+        margin = int(4 * sigma)  # Mirrored through the end point, a steady speed stays steady.
+        padded_m = np.pad(even_m, ((0, 0), (margin, margin)), "reflect", reflect_type="odd")
+        smooth_m = gaussian_filter1d(padded_m, sigma, axis=1)
+        both = np.vstack([smooth_m, np.gradient(smooth_m, axis=1) * GRID_HZ])[:, margin:-margin]
+        pieces.append(np.vstack([grid_s, both]))
+    return Series.of(*np.hstack(pieces))
+
+
+def _rows(series: Series, after_s: float, until_s: float) -> list[tuple[float, list[float]]]:
+    rows = slice(*np.searchsorted(series.time_s, (after_s, until_s), "right"))
+    return list(zip(series.time_s[rows].tolist(), series.values[rows].tolist(), strict=True))

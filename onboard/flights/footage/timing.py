@@ -1,0 +1,123 @@
+"""Settles a video's offset in its log and its camera's mount, and says how each was come by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from onboard.errors import InputError
+from onboard.files.video import VideoReader
+from onboard.flights.footage.synchronise import Alignment, Angles, PictureMotion, align
+from onboard.flights.footage.telemetry import Telemetry
+from onboard.flights.logs.log import FlightLog
+from onboard.geometry.lens import Lens
+from onboard.vision.camera_motion import CameraMotionEstimator
+
+FIRST_LOOK_S = 20.0  # Doubled until the answer is clear, so a long video is not read twice.
+LAST_LOOK_S = 640.0
+CLEAR_SIGMA_S = 0.008
+CLEAR_MOUNT_DEG = 0.7
+USABLE_MOUNT_DEG = 3.0
+SPAN_TOLERANCE_S = 2.0
+
+
+@dataclass
+class Timing:
+    offset_s: float
+    mount_deg: Angles
+    sentence: str
+    alignment: Alignment | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def settle(
+    video: VideoReader,
+    lens: Lens,
+    log: FlightLog,
+    telemetry: Telemetry,
+    offset_s: float | None,
+    mount_deg: Angles | None,
+    on_frame: Callable[[], None],
+) -> Timing:
+    """Measure whichever of the offset and the mount is not given."""
+    sentence = f"The video starts at {offset_s or 0:.3f} s in the log, as given."
+    if offset_s is None and log.on_video_clock:
+        offset_s, sentence = 0.0, "The subtitles are on the video's own clock."
+    if offset_s is not None and mount_deg is not None:
+        return Timing(offset_s, mount_deg, sentence)
+
+    found = _measure(video, lens, telemetry, offset_s, mount_deg, on_frame)
+    if offset_s is None and found and found.is_sure:
+        offset_s = found.offset_s
+        sentence = (
+            f"The video starts at {offset_s:.3f} s in the log, give or take "
+            f"{max(2e3 * found.offset_sigma_s, 1):.0f} ms. The log explains {found.explained:.0%} "
+            f"of the picture's motion, and any other offset leaves {found.margin:.1f} times as "
+            "much unexplained."
+        )
+    elif offset_s is None:
+        offset_s = _only_span_s(video, log, found)
+        sentence = (
+            f"The picture's motion does not fix the offset. The video is taken to start at "
+            f"{offset_s:.1f} s in the log, give or take 1 s: the only recording of its length."
+        )
+    if mount_deg is not None:
+        return Timing(offset_s, mount_deg, sentence, found)
+
+    if not found or found.explained < 0.3 or found.mount_sigma_deg > USABLE_MOUNT_DEG:
+        raise InputError(
+            "The log has no gimbal angles, and the picture's motion does not show how the camera "
+            "is mounted. Give --mount ROLL,PITCH,YAW for a fixed camera, or --pitch DEGREES for "
+            "one on a gimbal."
+        )
+    angles = "{:.1f},{:.1f},{:.1f}".format(*found.mount_deg)
+    note = f"The camera is taken as fixed, and its motion gives --mount {angles}."
+    return Timing(offset_s, found.mount_deg, sentence, found, [note])
+
+
+def _measure(
+    video: VideoReader,
+    lens: Lens,
+    telemetry: Telemetry,
+    offset_s: float | None,
+    mount_deg: Angles | None,
+    on_frame: Callable[[], None],
+) -> Alignment | None:
+    estimator, picture = CameraMotionEstimator(keep_picture=False), PictureMotion(lens)
+    look_s, previous_s = FIRST_LOOK_S, None
+    for time_s, image in video:
+        motion = estimator.update(image)
+        if previous_s is not None:
+            picture.add(previous_s, time_s, motion.previous_px, motion.current_px)
+        previous_s = time_s
+        on_frame()
+        if time_s >= look_s:
+            found = align(picture, telemetry, mount_deg, offset_s)
+            if look_s >= LAST_LOOK_S or (found and _is_clear(found, offset_s, mount_deg)):
+                return found
+            look_s *= 2
+    return align(picture, telemetry, mount_deg, offset_s)
+
+
+def _is_clear(found: Alignment, offset_s: float | None, mount_deg: Angles | None) -> bool:
+    timed = offset_s is not None or (found.is_sure and found.offset_sigma_s < CLEAR_SIGMA_S)
+    return timed and (mount_deg is not None or found.mount_sigma_deg < CLEAR_MOUNT_DEG)
+
+
+def _only_span_s(video: VideoReader, log: FlightLog, found: Alignment | None) -> float:
+    """Airdata notes when the camera was recording."""
+    length_s = (video.frame_count or 0) / video.fps
+    starts_s = [a for a, b in log.video_spans_s if abs(b - a - length_s) < SPAN_TOLERANCE_S]
+    if len(starts_s) == 1:
+        return starts_s[0]
+    best = (
+        f" The best match, at {found.offset_s:.2f} s, explains {max(found.explained, 0):.0%} of it "
+        f"and is {found.margin:.1f} times better than the next."
+        if found
+        else ""
+    )
+    spans = ", ".join(f"{a:g} to {b:g} s" for a, b in log.video_spans_s[:20])
+    raise InputError(
+        f"The picture's motion does not show where the video lies in the log.{best} "
+        + (f"The camera was recording from {spans}. " if spans else "")
+        + "Check that both are of one flight, and give the log's time at the first frame with "
+        "--offset SECONDS."
+    )

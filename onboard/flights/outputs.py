@@ -1,0 +1,87 @@
+"""Gathers a replay, of either kind, into its folder of results."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from onboard.files.output import require_distinct
+from onboard.files.video import VideoWriter
+from onboard.flights.exports import EXPORTS, write_exports
+from onboard.flights.report.backdrop import Backdrop, View
+from onboard.flights.report.page import Extras, write_report
+from onboard.flights.trace import Place, Trace
+from onboard.geometry.geodesy import Origin
+from onboard.geometry.ground import Ground
+from onboard.geometry.pose import PoseHistory
+from onboard.perception import Perception
+from onboard.vision.frame import Image
+
+NAMES = ("report.html", "flight.mp4", *EXPORTS)
+MAX_STILL_S = 60.0
+MIN_VIEW_HEIGHT_M = 3.0
+
+
+class Outputs(ExitStack):
+    """`fps` is the video's, or None for no video."""
+
+    def __init__(self, folder: Path, fps: float | None, inputs: Sequence[Path | None]) -> None:
+        super().__init__()
+        for path in inputs:
+            require_distinct(path, *(folder / name for name in NAMES))
+        self.trace = Trace()
+        self.backdrop = Backdrop()
+        self.fps = fps
+        self.video_start_s: float | None = None
+        self._folder = folder
+        self._video: VideoWriter | None = None
+        self._frames = 0
+
+    def add_picture(self, time_s: float, image: Image) -> None:
+        """A picture is repeated over a gap, so that the video keeps the flight's time."""
+        assert self.fps
+        if self._video is None or self.video_start_s is None:
+            self._video = self.enter_context(VideoWriter(self._folder / "flight.mp4", self.fps))
+            self.video_start_s, self._shown = time_s, image
+        late = (time_s - self.video_start_s) * self.fps - self._frames
+        for _ in range(round(min(late - 0.4, MAX_STILL_S * self.fps))):
+            self._write(self._shown)
+        if late > -1.5:
+            self._write(image)
+
+    def _write(self, image: Image) -> None:
+        assert self._video
+        self._video.write(image)
+        self._shown, self._frames = image, self._frames + 1
+
+    def add_movers(self, time_s: float, perception: Perception, ground: Ground) -> None:
+        if perception.movers and ground.origin and self.trace.wants_movers(time_s):
+            places = []
+            for mover in perception.movers:
+                down_m = ground.down_m(mover.north_m, mover.east_m)
+                alt_msl_m = float("nan") if down_m is None else ground.origin.alt_msl_m - down_m
+                places.append((mover.id, Place(mover.lat_deg, mover.lon_deg, alt_msl_m)))
+            self.trace.add_movers(time_s, places)
+
+    def finish(self, extras: Extras, *, all_movers: bool = False) -> None:
+        write_exports(self._folder, self.trace, extras.title, all_movers=all_movers)
+        path = self._folder / "report.html"
+        write_report(path, self.trace, self.backdrop, extras, self.video_start_s)
+
+
+def view_at(
+    stamp_s: float, perception: Perception, poses: PoseHistory, ground: Ground
+) -> View | None:
+    """Where a frame was taken from, as well as the step knows it."""
+    locator, origin = perception.locator, ground.origin
+    pose = locator and poses.at(locator.exposed_s(stamp_s))
+    ned_from_cam = locator.ned_from_cam(pose) if locator and pose else None
+    if not (locator and pose and isinstance(origin, Origin)) or ned_from_cam is None:
+        return None
+    north_m, east_m, down_m = pose.position_ned_m.tolist()
+    # On a slope, the ground that matters most is the subject's.
+    fix = perception.fix
+    ground_m = fix.position_ned_m[2] if fix else ground.down_m(north_m, east_m)
+    if ground_m is None or ground_m - down_m < MIN_VIEW_HEIGHT_M:
+        return None
+    camera = Place(*origin.geodetic(pose.position_ned_m))
+    return View(camera, ground_m - down_m, ned_from_cam, locator.lens.zoomed(pose.zoom))

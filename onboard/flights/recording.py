@@ -1,0 +1,171 @@
+"""Reads a recording from front to back, so that one cut at any byte still opens."""
+
+import struct
+from array import array
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from mcap.records import Channel, Chunk, Message
+from mcap.stream_reader import StreamReader, breakup_chunk
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from onboard.config import Config, validated
+from onboard.errors import InputError
+from onboard.files.terrain import MAX_CELLS
+from onboard.flights import format as form
+from onboard.geometry.frames import Floats
+from onboard.geometry.lens import Lens
+from onboard.geometry.terrain import Terrain
+
+MAX_CHUNK_BYTES = 64_000_000  # Ours are about 1 MB.
+JOURNAL = ("received", "action", "sighting", "notes", "decision", "tick", "sent")
+KINDS = {topic: kind for kind, (topic, _) in form.TOPICS.items()}
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, struct.error)
+
+
+class Entry(NamedTuple):
+    kind: str
+    now_s: float
+    value: Any
+
+
+class Recording:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.is_whole = True  # Known once the entries have been read to their end.
+        self.share_read = 0.0
+        first = next(self.entries(("header",), plain=("header",)), None)
+        if first is None or not isinstance(first.value, dict):
+            raise InputError(
+                f"{path} is not a flight that onboard recorded, or is cut in its first moment. "
+                "For a video, add --log and --calibration."
+            )
+        if (version := first.value.get("version")) != form.VERSION:
+            raise InputError(f"{path} has format version {version!r:.20}. Upgrade onboard.")
+        self.header: form.Header = self._decoded("header", first.value)
+        self.config = validated(Config, _known(Config, self.header.config), str(path))
+
+    def entries(
+        self, kinds: Collection[str] = JOURNAL, *, plain: Collection[str] = ()
+    ) -> Iterator[Entry]:
+        """In the journal's order. A `tick` is a decision made before the recording began.
+
+        The values of `plain` kinds stay as parsed JSON.
+        """
+        now_s = 0.0
+        for kind, data in self._messages():
+            if kind not in kinds:
+                continue
+            try:
+                if kind == "picture":
+                    value = form.picture_of(data)
+                else:
+                    parsed = from_json(data)
+                    now_s, value = float(parsed["now_s"]), parsed["value"]
+            except MALFORMED as error:
+                raise self._malformed(kind, error) from None
+            is_final = kind in plain or kind == "picture"
+            yield Entry(kind, now_s, value if is_final else self._decoded(kind, value))
+
+    @cached_property
+    def size(self) -> tuple[int, int] | None:
+        """The camera's width and height, if it gave a picture."""
+        return next((entry.value.size for entry in self.entries(("sighting",))), None)
+
+    @cached_property
+    def lens(self) -> Lens:
+        size = self.size or (self.config.camera.width, self.config.camera.height)
+        if (calibration := self.header.lens) is None:
+            return Lens.from_fov(*size, self.config.lens.hfov_deg or 90.0)
+        try:
+            return calibration.lens(size)
+        except InputError:  # The step refused it in flight too, and must again.
+            return calibration.lens()
+
+    @cached_property
+    def terrain(self) -> Terrain | None:
+        if (terrain := self.header.terrain) is None:
+            return None
+        rows, columns = len(terrain.heights_m), self.header.terrain_columns
+        try:
+            # The terrain's compiled kernels do not check their indices.
+            knots = terrain.rows.shape
+            if min(rows, columns, *knots) < 2 or rows * columns > MAX_CELLS:
+                raise ValueError("its size is impossible")
+            if len(knots) != 2 or terrain.columns.shape != knots:
+                raise ValueError("its projection is impossible")
+            heights_m = np.full((rows, columns), np.nan, np.float32)
+            for kind, _, band in self.entries(("terrain", *JOURNAL), plain=JOURNAL):
+                if kind != "terrain":
+                    break
+                heights_m[band.first_row : band.first_row + len(band.heights_m)] = band.heights_m
+        except ValueError as error:
+            raise self._malformed("terrain", error) from None
+        return replace(terrain, heights_m=heights_m)
+
+    def _decoded(self, kind: str, plain: Any) -> Any:
+        try:
+            return form.value_of(kind, plain)
+        except MALFORMED as error:
+            raise self._malformed(kind, error) from None
+
+    def _malformed(self, kind: str, error: Exception) -> InputError:
+        return InputError(
+            f"{self.path} has a malformed {form.TOPICS[kind][0]} message ({error!r:.80}). "
+            "Use the file as it was recorded."
+        )
+
+    def _messages(self) -> Iterator[tuple[str, bytes]]:
+        kinds: dict[int, str] = {}
+        size = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_CHUNK_BYTES)
+            try:
+                for outer in reader.records:
+                    self.share_read = file.tell() / size
+                    records = [outer]
+                    if isinstance(outer, Chunk):
+                        if outer.uncompressed_size > MAX_CHUNK_BYTES:
+                            raise ValueError("an oversized chunk")
+                        records = breakup_chunk(outer, validate_crc=True)
+                    for record in records:
+                        if isinstance(record, Channel):
+                            kinds[record.id] = KINDS.get(record.topic, "")
+                        elif isinstance(record, Message):
+                            yield kinds[record.channel_id], record.data
+            except Exception:  # A cut or a damaged byte raises whatever it leads the library to.
+                self.is_whole = False
+
+
+def _known(model: Any, values: Any) -> Any:
+    """Without the settings that this release no longer has, or does not have yet."""
+    if not (isinstance(model, type) and issubclass(model, BaseModel) and isinstance(values, dict)):
+        return values
+    fields = model.model_fields
+    return {
+        key: _known(fields[key].annotation, value) for key, value in values.items() if key in fields
+    }
+
+
+def mover_tracks(path: Path) -> dict[int, Floats]:
+    """Each mover's rows of time from the start, latitude, longitude, and box: x, y, w, h."""
+    recording = Recording(path)
+    tracks: dict[int, array] = {}
+    boxes: dict[int, list[float]] = {}
+    placed: list[Any] = []
+    kinds = ("sighting", "decision")
+    for kind, now_s, value in recording.entries(kinds, plain=kinds):
+        if kind == "sighting":
+            boxes = {mover["id"]: mover["box"] for mover in value["movers"]}
+        elif value["movers"] != placed:  # Decisions repeat the movers until they are placed anew.
+            placed = value["movers"]
+            for mover in placed:
+                if box := boxes.get(mover["id"]):
+                    row = now_s - recording.header.start_s, mover["lat_deg"], mover["lon_deg"], *box
+                    tracks.setdefault(mover["id"], array("d")).extend(map(float, row))
+    return {key: np.array(rows).reshape(-1, 7) for key, rows in tracks.items()}

@@ -1,0 +1,236 @@
+"""Drives the step from a recording. It has no link to open: what the step sends is dropped."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from onboard.companion import Companion
+from onboard.config import Config
+from onboard.errors import InputError
+from onboard.eye import Eye
+from onboard.files.calibration import load_lens
+from onboard.files.terrain import load_terrain
+from onboard.flights.comparison import Comparison
+from onboard.flights.format import Picture
+from onboard.flights.outputs import Outputs, view_at
+from onboard.flights.recording import Recording
+from onboard.flights.report.page import Extras, Labelled, Truth
+from onboard.flights.selection import select_box
+from onboard.flights.trace import NOWHERE, Moment, Place
+from onboard.flights.video import annotated, captions
+from onboard.records import Cue, Decision, Sighting
+from onboard.vision.frame import Box, Frame, Image
+
+__all__ = ["Changes", "Truth", "replay", "report_recording"]
+
+KINDS = ("received", "action", "sighting", "notes", "decision", "tick", "gap", "picture")
+RECENT_FRAMES = 64
+
+OnShare = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What to do otherwise than the flight did."""
+
+    config: Config | None = None
+    calibration: Path | None = None
+    terrain: Path | None = None
+    vision: bool = False
+    box: Box | None = None  # Another subject, which implies vision.
+    at_s: float = 0.0
+
+
+def replay(
+    path: Path, out: Path, changes: Changes, *, video: bool, on_share: OnShare
+) -> dict[str, Any]:
+    """Write the outputs, and return a summary. `on_share` hears the stage and how far it is."""
+    recording = Recording(path)
+    fps = min(recording.config.record.fps, recording.config.camera.fps)
+    with Outputs(out, fps if video else None, [path, changes.calibration]) as outputs:
+        run = _Run(recording, changes, outputs)
+        run.to_end(on_share)
+    comparison = run.comparison
+    if video and outputs.video_start_s is None:
+        run.notes.append("The recording has no pictures, so there is no video.")
+    started = recording.header.started_utc
+    when = f"Flown {started[:16].replace('T', ' ')} UTC" if started else "Simulated flight"
+    notes = run.notes if comparison.as_flown is None else [comparison.sentence(), *run.notes]
+    subtitle = f"{when} · replayed " + ("exactly" if comparison.is_exact else "with differences")
+    outputs.finish(Extras(path.name, subtitle, notes, as_flown=comparison.as_flown))
+    return {
+        "summary": comparison.sentence(),
+        "notes": run.notes,
+        "exact": comparison.is_exact,
+        **comparison.figures(),
+    }
+
+
+def report_recording(
+    path: Path,
+    out: Path,
+    *,
+    title: str,
+    subtitle: str = "",
+    truth: Truth | None = None,
+    tiles: Labelled = (),
+    figures: Labelled = (),
+) -> None:
+    """The report and exports for a caller that has put its own flight.mp4, of all frames, there."""
+    with Outputs(out, None, [path]) as outputs:
+        run = _Run(Recording(path), Changes(), outputs)
+        run.to_end(lambda stage, share: None)
+    if (out / "flight.mp4").exists():
+        outputs.video_start_s = run.first_frame_s
+    outputs.finish(Extras(title, subtitle, run.notes, tiles, figures, truth))
+
+
+class _Run:
+    def __init__(self, recording: Recording, changes: Changes, outputs: Outputs) -> None:
+        self.comparison = Comparison()
+        self.notes: list[str] = []
+        self.first_frame_s: float | None = None
+        self._recording, self._changes, self._outputs = recording, changes, outputs
+        self._start_s = recording.header.start_s
+        config = changes.config or recording.config
+        lens = None if changes.config else recording.lens
+        terrain = None if changes.config else recording.terrain
+        if changes.calibration:
+            lens = load_lens(changes.calibration, recording.size)
+        if changes.terrain:
+            terrain = load_terrain(changes.terrain)
+        if not changes.config:  # Files that a recording names are not on this computer.
+            config = config.model_copy(update={"terrain": None})
+        self._companion = Companion(config, lens=lens, terrain=terrain)
+        self._eye = None
+        if changes.vision or changes.box:
+            tracker = config.tracker
+            if tracker.model and not changes.config:
+                self.notes.append("The flight's tracker had a network; name one with --config.")
+                tracker = tracker.model_copy(update={"model": None})
+            self._eye = Eye(tracker)
+        self._has_looked = False
+        self._own_cue = Cue(0, None)
+        self._recent: dict[int, Sighting] = {}
+        self._decision: Decision | None = None
+
+    def to_end(self, on_share: OnShare) -> None:
+        recording, companion = self._recording, self._companion
+        for kind, now_s, value in recording.entries(KINDS, plain=("decision",)):
+            if kind == "received":
+                companion.receive(value, now_s)
+            elif kind == "sighting":
+                self._sighting(value, now_s)
+            elif kind in ("decision", "tick"):
+                self._decide(value if kind == "decision" else None, now_s)
+                on_share("Replaying", recording.share_read)
+            elif kind == "picture":
+                self._picture(value, now_s)
+            elif kind == "action":
+                with suppress(InputError):  # Another configuration may refuse it.
+                    companion.act(value, now_s)
+            elif kind == "notes":
+                companion.annotate(value, now_s)
+            else:
+                self.notes.append(
+                    f"Inputs are missing before {max(now_s - self._start_s, 0):.1f} s "
+                    f"({value:.80}), so from there the replay may differ from the flight."
+                )
+
+        path = recording.path
+        if not self.comparison.decisions:
+            raise InputError(f"{path} ends before its first decision, so there is nothing to show.")
+        if self._eye and not self._has_looked:
+            raise InputError(f"{path} has no pictures to run vision on. Drop --vision and --box.")
+        if self._changes.box and self._own_cue.selection is None:
+            raise InputError(f"{path} has no picture as late as --at {self._changes.at_s:g}.")
+        if not recording.is_whole:
+            self.notes.append("The recording is cut short or damaged, and is read up to there.")
+
+    def _sighting(self, sighting: Sighting, now_s: float) -> None:
+        self._remember(sighting)
+        if self.first_frame_s is None:
+            self.first_frame_s = now_s - self._start_s
+        if not self._has_looked:
+            self._companion.perceive(sighting, now_s)
+
+    def _remember(self, sighting: Sighting) -> None:
+        self._recent[sighting.frame_index % RECENT_FRAMES] = sighting
+
+    def _decide(self, flown: dict[str, Any] | None, now_s: float) -> None:
+        companion, outputs, time_s = self._companion, self._outputs, now_s - self._start_s
+        decision = self._decision = companion.decide(now_s)
+        companion.drain()
+        if flown is None:
+            return
+        self.comparison.add(time_s, flown, decision)
+        outputs.trace.add(_moment(time_s, decision))
+        outputs.add_movers(time_s, companion.pipeline.perception, companion.pipeline.ground)
+
+    def _picture(self, picture: Picture, now_s: float) -> None:
+        companion, outputs, time_s = self._companion, self._outputs, now_s - self._start_s
+        sighting = self._recent.get(picture.frame_index % RECENT_FRAMES)
+        if sighting is None or sighting.frame_index % 2**32 != picture.frame_index:
+            return
+        view = None
+        if outputs.backdrop.wants(time_s):
+            pipeline, poses = companion.pipeline, companion.protocol.autopilot.poses
+            view = view_at(sighting.stamp_s, pipeline.perception, poses, pipeline.ground)
+        if not (self._eye or outputs.fps or view):
+            return
+        image = cv2.imdecode(np.frombuffer(picture.jpeg, np.uint8), cv2.IMREAD_COLOR)
+        if image is None:
+            return
+        if self._eye:
+            sighting = self._look(self._eye, image, sighting, now_s)
+        if view:
+            outputs.backdrop.add(time_s, image, view)
+        if outputs.fps:
+            outputs.add_picture(time_s, annotated(image, sighting, *captions(self._decision)))
+
+    def _look(self, eye: Eye, image: Image, flown: Sighting, now_s: float) -> Sighting:
+        """Vision again. The flight's selections still move the modes, whichever the subject."""
+        companion, box = self._companion, self._changes.box
+        if image.shape[1::-1] != flown.size:
+            image = cv2.resize(image, flown.size)
+        frame = Frame(flown.frame_index, image, flown.stamp_s, flown.arrived_s)
+        if box and self._own_cue.selection is None and now_s - self._start_s >= self._changes.at_s:
+            self._own_cue = Cue(1, select_box(box, flown.size))
+            companion.act(select_box(box, flown.size), now_s)
+        cue = eyes_cue = companion.cue(frame)
+        if box:
+            eyes_cue = replace(self._own_cue, expected=cue.expected)
+        elif cue.selection and flown.box and flown.selection_id == cue.selection_id:
+            # The operator chose on a frame that may not have been kept: use the flight's box.
+            with suppress(InputError):
+                eyes_cue = replace(cue, selection=select_box(flown.box, flown.size))
+        sighting = replace(eye.look(frame, eyes_cue), selection_id=cue.selection_id)
+        if self._has_looked:  # The step has had the flight's own sighting of the first picture.
+            companion.perceive(sighting, now_s)
+        self._has_looked = True
+        return sighting
+
+
+def _moment(time_s: float, decision: Decision) -> Moment:
+    aircraft, subject = decision.aircraft, decision.subject
+    is_tracking = decision.state != "idle"
+    return Moment(
+        time_s,
+        decision.mode.value,
+        decision.reason,
+        decision.state if is_tracking else "",
+        Place(aircraft.lat_deg, aircraft.lon_deg, aircraft.alt_msl_m) if aircraft else NOWHERE,
+        aircraft.yaw_rad if aircraft else math.nan,
+        Place(subject.lat_deg, subject.lon_deg, subject.alt_msl_m, subject.error_m)
+        if subject
+        else NOWHERE,
+        subject.distance_m if subject else math.nan,
+        decision.confidence if is_tracking else math.nan,
+        math.nan if decision.latency_s is None else decision.latency_s,
+    )

@@ -1,0 +1,1 @@
+"""The flight report: one HTML file with a map, a timeline and plots."""
