@@ -1,6 +1,6 @@
 """The capture thread: keeps a camera open, and its newest frame at hand."""
 
-import logging
+import mmap
 import os
 import threading
 import time
@@ -10,12 +10,10 @@ from pathlib import Path
 
 from onboard.capture.messages import Closed, Dropped, Opened, Written
 from onboard.capture.process import CameraProcess
-from onboard.capture.ring import SLOTS, Ring, map_slots
+from onboard.capture.ring import HEADER_BYTES, SLOTS, Ring, map_header, map_slots
 from onboard.capture.settings import MAX_SIDE_PX, CameraSettings, without_secrets
 from onboard.capture.stamps import Basis
 from onboard.vision.frame import Frame, Image
-
-log = logging.getLogger(__name__)
 
 POLL_S = 0.1
 
@@ -52,10 +50,10 @@ class Capture:
         self._patience = patience or Patience()
         self._ring = Ring()
         self._slots: Image | None = None
-        self._count = 0
-        self._logged: set[str] = set()
+        self._index = -1
+        self._header: mmap.mmap | None = None
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
+        self._thread: threading.Thread | None = None
 
     @property
     def skipped(self) -> int:
@@ -63,24 +61,33 @@ class Capture:
         return self._ring.skipped
 
     def start(self) -> None:
+        memory = os.memfd_create("frames")
+        os.ftruncate(memory, HEADER_BYTES)
+        self._header = map_header(memory)
+        self._thread = threading.Thread(target=self._run, args=(memory,), name="capture")
+        self._thread.daemon = True
         self._thread.start()
+
+    def rest(self, resting: bool) -> None:
+        """While resting, only about six frames a second are converted and handed out."""
+        if self._header is not None:
+            self._header[0] = resting
 
     def stop(self) -> None:
         self._stopping.set()
         self._ring.close()
-        if self._thread.is_alive():
+        if self._thread:
             self._thread.join()
 
     def newest(self, after_index: int, timeout_s: float) -> AbstractContextManager[Frame | None]:
         """Lend the newest frame if its index is higher. Copy whatever must outlive the block."""
         return self._ring.newest(after_index, timeout_s)
 
-    def _run(self) -> None:
-        memory = os.memfd_create("frames")
+    def _run(self, memory: int) -> None:
         child = None
         retry_s = self._patience.first_retry_s
         while not self._stopping.is_set():
-            opened_s, count = time.monotonic(), self._count
+            opened_s, index = time.monotonic(), self._index
             try:
                 child = child or CameraProcess(memory)
                 error = self._watch(child, memory)
@@ -97,7 +104,7 @@ class Capture:
                 child = None
             if self._settings.kind == "file":
                 break
-            if self._count > count and time.monotonic() - opened_s > self._patience.last_retry_s:
+            if self._index > index and time.monotonic() - opened_s > self._patience.last_retry_s:
                 retry_s = self._patience.first_retry_s
             self._stopping.wait(retry_s)
             retry_s = min(2 * retry_s, self._patience.last_retry_s)
@@ -143,9 +150,7 @@ class Capture:
         return None
 
     def _allocate(self, memory: int, size: tuple[int, int]) -> None:
-        settings = self._settings
-        asked = settings.kind in ("picamera2", "csi", "v4l2")
-        wanted = (settings.width, settings.height) if asked else self.size or size
+        wanted = self._settings.size if self._settings.is_sensor else self.size or size
         if size != wanted:
             raise _StalledError(
                 f"it gives {size[0]}x{size[1]}, not {wanted[0]}x{wanted[1]}. "
@@ -154,21 +159,15 @@ class Capture:
         if max(size) > MAX_SIDE_PX:
             raise _StalledError(f"its pictures exceed {MAX_SIDE_PX} pixels. Choose a smaller mode.")
         if self._slots is None:
-            os.ftruncate(memory, SLOTS * size[0] * size[1] * 3)
+            os.ftruncate(memory, HEADER_BYTES + SLOTS * size[0] * size[1] * 3)
             self._slots, self.size = map_slots(memory, size), size
 
     def _publish(self, slot: int, written: Written) -> None:
         assert self._slots is not None
-        if self.problem:
-            log.info("camera: pictures are back")
         self.problem, self.basis = None, written.basis
-        self._logged.clear()
-        frame = Frame(self._count, self._slots[slot], written.stamp_s, written.arrived_s)
-        self._count += 1
+        self._index += written.frames
+        frame = Frame(self._index, self._slots[slot], written.stamp_s, written.arrived_s)
         self._ring.publish(slot, frame)
 
     def _report(self, trouble: str) -> None:
         self.problem = without_secrets(f"Camera: {trouble}")
-        if self.problem not in self._logged:  # Once an outage, however many retries.
-            self._logged.add(self.problem)
-            log.warning("%s (%s)", self.problem, without_secrets(self._settings.source))

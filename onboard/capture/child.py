@@ -1,5 +1,6 @@
 """The process that talks to the camera. Drivers hang, and a process can be killed."""
 
+import math
 import os
 import signal
 import sys
@@ -12,19 +13,37 @@ import numpy as np
 
 from onboard.capture.drivers import CameraError, open_camera
 from onboard.capture.messages import Closed, Dropped, Opened, Written
-from onboard.capture.ring import map_slots
+from onboard.capture.ring import map_header, map_slots
 from onboard.capture.settings import CameraSettings
 from onboard.capture.stamps import Stamps
 from onboard.errors import InputError
 from onboard.vision.frame import Image
 
 MAX_AGE_S = 1.0  # No use to anyone, and dropping it helps to clear the backlog.
+RESTING_PERIOD_S = 0.15
+
+
+class Pace:
+    """Lets most frames pass untouched while the service is idle."""
+
+    def __init__(self, memory: int) -> None:
+        self.frames = 0
+        self._header = map_header(memory)
+        self._wanted_s = -math.inf
+
+    def wanted(self) -> bool:
+        self.frames += 1
+        now_s = time.monotonic()
+        if self._header[0] and now_s - self._wanted_s < RESTING_PERIOD_S:
+            return False
+        self._wanted_s = now_s
+        return True
 
 
 def deliver(settings: CameraSettings, parent: Connection, memory: int) -> None:
-    stamps = Stamps()
+    stamps, pace = Stamps(), Pace(memory)
     slots = previous = None
-    with closing(open_camera(settings)) as shots:
+    with closing(open_camera(settings, pace.wanted)) as shots:
         for shot in shots:
             raw_s = shot.raw_stamp_s if settings.stamps == "camera" else None
             if shot.image is None:
@@ -48,7 +67,8 @@ def deliver(settings: CameraSettings, parent: Connection, memory: int) -> None:
                 slots = map_slots(memory, size)
             previous = slots[slot]
             _copy(shot.image, previous)
-            parent.send(Written(stamp_s, shot.arrived_s, stamps.basis))
+            parent.send(Written(pace.frames, stamp_s, shot.arrived_s, stamps.basis))
+            pace.frames = 0
     if settings.kind != "file":
         raise CameraError("the stream ended. Check the camera's power and cable.")
 

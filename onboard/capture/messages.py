@@ -14,6 +14,7 @@ class Opened(NamedTuple):
 
 
 class Written(NamedTuple):
+    frames: int  # That the camera has given since the last one written.
     stamp_s: float
     arrived_s: float
     basis: Basis

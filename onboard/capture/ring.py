@@ -10,12 +10,19 @@ import numpy as np
 from onboard.vision.frame import Frame, Image
 
 SLOTS = 4  # One being written, the newest, and one for each of two slow readers.
+HEADER_BYTES = mmap.ALLOCATIONGRANULARITY
+
+
+def map_header(descriptor: int) -> mmap.mmap:
+    """Its first byte is set while the service is idle."""
+    return mmap.mmap(descriptor, HEADER_BYTES)
 
 
 def map_slots(descriptor: int, size: tuple[int, int]) -> Image:
-    """View a file of the right length as BGR pictures, `[slot, y, x, channel]`."""
+    """View the rest of the file as BGR pictures, `[slot, y, x, channel]`."""
     width, height = size
-    return np.frombuffer(mmap.mmap(descriptor, 0), np.uint8).reshape(SLOTS, height, width, 3)
+    pixels = mmap.mmap(descriptor, 0, offset=HEADER_BYTES)
+    return np.frombuffer(pixels, np.uint8).reshape(SLOTS, height, width, 3)
 
 
 class Ring:

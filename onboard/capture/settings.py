@@ -52,6 +52,15 @@ class CameraSettings(Section):
         return "v4l2" if self.source.startswith("/dev/") else "file"
 
     @property
+    def is_sensor(self) -> bool:
+        """Whether the mode is ours to ask for."""
+        return self.kind in ("picamera2", "csi", "v4l2")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
     def number(self) -> int:
         """Which of a board's CSI cameras."""
         return int(self.source.partition(":")[2] or 0)

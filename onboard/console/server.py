@@ -64,6 +64,10 @@ class Console:
         """Holds the token: show it to the operator, and never log it."""
         return f"{self.address}?token={self._token}"
 
+    @property
+    def watched(self) -> bool:
+        return self._site is not None and self._site.watched
+
     def start(self) -> None:
         self._thread = threading.Thread(
             target=self._run, args=(self._listen(),), name="console", daemon=True
@@ -101,14 +105,11 @@ class Console:
         try:
             listener = listen(self._settings)
         except OSError as error:
-            problem = f"Console: {listening_problem(self._settings, error)}"
-            if problem != self.problem:
-                log.warning("%s", problem)
-            self.problem = problem
+            self.problem = f"Console: {listening_problem(self._settings, error)}"
             return None
         self.address = address_of(self._settings.host, listener.getsockname()[1])
         self.problem = None
-        log.info("console at %s, with the token in %s", self.address, token_path(self._settings))
+        log.info("the console's token is in %s", token_path(self._settings))
         return listener
 
     def _run(self, listener: socket.socket | None) -> None:

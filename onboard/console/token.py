@@ -20,8 +20,8 @@ def load_token(settings: ConsoleSettings) -> str:
     path = token_path(settings)
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists() or not path.stat().st_size:  # A power cut can leave it empty.
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-            print(secrets.token_hex(16), file=file)
+        path.touch(0o600)
+        path.write_text(secrets.token_hex(16) + "\n")
     token = path.read_text("utf-8-sig", "replace").strip()
     if not re.fullmatch(r"[A-Za-z0-9_.~-]{16,128}", token):
         raise InputError(

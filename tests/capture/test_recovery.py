@@ -1,6 +1,5 @@
 """A camera that misbehaves, behind the real picamera2 driver and child process."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -29,7 +28,7 @@ def is_running(pid):
         return False
 
 
-def test_stamp_is_the_middle_of_the_exposure(pi_camera, open_capture):
+def test_mode_is_the_widest_and_stamps_mark_mid_exposure(pi_camera, open_capture):
     capture = open_capture("picamera2", **SMALL)
 
     frame = take(capture, 3)[-1]
@@ -37,6 +36,7 @@ def test_stamp_is_the_middle_of_the_exposure(pi_camera, open_capture):
     sensor_stamp_s = frame.image[0, :8, 0].copy().view(np.float64)[0]
     assert frame.stamp_s == pytest.approx(sensor_stamp_s - 0.004, abs=1e-6)
     assert (capture.size, capture.basis) == ((64, 48), "exposure")
+    assert pi_camera.with_name("mode").read_text() == "(2304, 1296)"
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,17 @@ def test_same_pixels_with_new_stamps_are_handed_out_once(pi_camera, open_capture
         assert frame.index == 0
 
 
+def test_resting_spares_most_frames_and_still_counts_them(pi_camera, open_capture):
+    capture = open_capture("picamera2", fps=100, **SMALL)
+    capture.rest(True)
+    resting = take(capture, 4)
+    capture.rest(False)
+
+    assert resting[-1].arrived_s - resting[0].arrived_s > 0.3
+    assert resting[-1].index - resting[0].index > 3
+    wait_for(lambda: np.diff([frame.index for frame in take(capture, 2)]) == 1)
+
+
 def test_stop_returns_though_the_camera_hangs(pi_camera, open_capture):
     capture = open_capture("picamera2", Patience(silent_s=600, useless_s=600, open_s=60), **SMALL)
     take(capture)
@@ -92,8 +103,8 @@ def test_stop_leaks_nothing(pi_camera, open_capture):
     capture.stop()
 
     assert not is_running(openings(pi_camera)[-1])
-    # The mapping keeps one, since the last frame can still be read.
-    assert len(list(Path("/proc/self/fd").iterdir())) <= descriptors + 1
+    # The two mappings keep one each, since the last frame can still be read.
+    assert len(list(Path("/proc/self/fd").iterdir())) <= descriptors + 2
 
 
 def test_camera_that_appears_late_is_used(pi_camera, open_capture):
@@ -106,8 +117,7 @@ def test_camera_that_appears_late_is_used(pi_camera, open_capture):
     take(capture)
 
 
-def test_failed_openings_back_off_and_are_logged_once(open_capture, caplog):
-    caplog.set_level(logging.INFO, "onboard.capture")
+def test_failed_openings_back_off_and_name_the_fix(open_capture):
     capture = open_capture("/dev/no-such-camera", Patience(open_s=60, first_retry_s=0.02))
     wait_for(lambda: capture.failures)
     start_s = time.monotonic()
@@ -115,9 +125,6 @@ def test_failed_openings_back_off_and_are_logged_once(open_capture, caplog):
     wait_for(lambda: capture.failures >= 7)
 
     assert capture.failures <= 3 + np.log2(1 + (time.monotonic() - start_s) / 0.02)
-    assert [record.message for record in caplog.records] == [
-        f"{capture.problem} (/dev/no-such-camera)"
-    ]
     assert "Plug the camera in" in capture.problem
 
 

@@ -1,6 +1,6 @@
 """One generator of shots for each kind of camera. They run in the child process."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from importlib import import_module
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ class Shot(NamedTuple):
 
 
 Shots = Generator[Shot, None, None]
+Wanted = Callable[[], bool]  # Asked once for each frame, before any work that can be spared.
 
 
 class CameraError(Exception):
@@ -32,5 +33,5 @@ DRIVERS = {
 }
 
 
-def open_camera(settings: CameraSettings) -> Shots:
-    return import_module(f"{__name__}.{DRIVERS[settings.kind]}").shots(settings)
+def open_camera(settings: CameraSettings, wanted: Wanted) -> Shots:
+    return import_module(f"{__name__}.{DRIVERS[settings.kind]}").shots(settings, wanted)

@@ -7,7 +7,7 @@ import av
 import av.logging
 from av.video.reformatter import VideoReformatter
 
-from onboard.capture.drivers import CameraError, Shot, Shots
+from onboard.capture.drivers import CameraError, Shot, Shots, Wanted
 from onboard.capture.settings import CameraSettings
 
 STREAM_OPTIONS = {
@@ -22,14 +22,14 @@ STREAM_OPTIONS = {
 }
 
 
-def shots(settings: CameraSettings) -> Shots:
+def shots(settings: CameraSettings, wanted: Wanted) -> Shots:
     # FFmpeg tells of lost RTP packets, and of the reason for most failures, only in its log.
     av.logging.set_level(av.logging.WARNING)
     av.logging.set_skip_repeated(False)
     with av.logging.Capture(local=False) as log:
         try:
             with _open(settings) as container:
-                yield from _decode(container, log, is_device=settings.kind == "v4l2")
+                yield from _decode(container, log, wanted, is_device=settings.kind == "v4l2")
         except av.FFmpegError as error:
             raise CameraError(f"{error.strerror}. {_fix(error, settings)}") from error
 
@@ -48,7 +48,9 @@ def _open(settings: CameraSettings) -> Any:
     return av.open(settings.source, container_options=options)
 
 
-def _decode(container: Any, log: list[tuple[int, str, str]], *, is_device: bool) -> Shots:
+def _decode(
+    container: Any, log: list[tuple[int, str, str]], wanted: Wanted, *, is_device: bool
+) -> Shots:
     if not container.streams.video:
         raise CameraError("it carries no video. Check the address of the camera's video stream.")
     stream = container.streams.video[0]
@@ -56,11 +58,14 @@ def _decode(container: Any, log: list[tuple[int, str, str]], *, is_device: bool)
     # These formats number their frames at an assumed rate.
     has_times = container.format.name not in ("h264", "hevc", "mjpeg", "mpjpeg", "jpeg_pipe")
     reformatter = VideoReformatter()
+    independent = stream.codec_context.codec.intra_only  # So a frame can go undecoded.
     smeared = True
     for packet in container.demux(stream):
         arrived_s = time.monotonic()
         lost = packet.is_corrupt or any("missed" in text for _, _, text in log)
         log.clear()
+        if independent and not wanted():
+            continue
         try:
             frames = packet.decode()
         except av.InvalidDataError:
@@ -71,6 +76,8 @@ def _decode(container: Any, log: list[tuple[int, str, str]], *, is_device: bool)
             yield Shot(None, arrived_s)
         for frame in frames:
             smeared = lost or frame.is_corrupt or (smeared and not frame.key_frame)
+            if not independent and not wanted():
+                continue
             image = None if smeared else reformatter.reformat(frame, format="bgr24").to_ndarray()
             yield Shot(image, arrived_s, frame.time if has_times else None, is_device)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onboard.capture.drivers import CameraError, Shot, Shots
+from onboard.capture.drivers import CameraError, Shot, Shots, Wanted
 from onboard.capture.settings import CameraSettings
 
 SINK = (
@@ -21,7 +21,7 @@ def description(settings: CameraSettings) -> str:
         # Recipes written for OpenCV end in an appsink of their own.
         head = re.sub(r"!\s*appsink\b[^!]*$", "", settings.source.removeprefix("gst:"))
         return f"{head.strip()} ! {SINK}"
-    sensor_width, sensor_height = settings.sensor_size or (settings.width, settings.height)
+    sensor_width, sensor_height = settings.sensor_size or settings.size
     rate = Fraction(settings.fps).limit_denominator(1001)
     return (
         f"nvarguscamerasrc sensor-id={settings.number} "
@@ -31,7 +31,7 @@ def description(settings: CameraSettings) -> str:
     )
 
 
-def shots(settings: CameraSettings) -> Shots:
+def shots(settings: CameraSettings, wanted: Wanted) -> Shots:
     try:
         import gi
 
@@ -62,6 +62,8 @@ def shots(settings: CameraSettings) -> Shots:
             if sample is None:
                 if sink.get_property("eos"):
                     return
+                continue
+            if not wanted():
                 continue
             buffer = sample.get_buffer()
             if buffer.has_flags(Gst.BufferFlags.CORRUPTED):

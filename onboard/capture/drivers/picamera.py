@@ -1,12 +1,13 @@
 """A Raspberry Pi camera, through picamera2."""
 
 import time
+from typing import Any
 
-from onboard.capture.drivers import CameraError, Shot, Shots
+from onboard.capture.drivers import CameraError, Shot, Shots, Wanted
 from onboard.capture.settings import CameraSettings
 
 
-def shots(settings: CameraSettings) -> Shots:
+def shots(settings: CameraSettings, wanted: Wanted) -> Shots:
     try:
         from picamera2 import MappedArray, Picamera2
     except (ImportError, ValueError) as error:  # ValueError: built for another numpy.
@@ -17,13 +18,12 @@ def shots(settings: CameraSettings) -> Shots:
     if settings.number >= len(Picamera2.global_camera_info()):
         raise CameraError("not found. Check its ribbon cable with `rpicam-hello --list-cameras`.")
     with Picamera2(settings.number) as camera:
-        # Left to itself, libcamera picks a mode by the output size, and small modes are crops.
-        sensor_size = settings.sensor_size or camera.sensor_resolution
+        sensor_size = settings.sensor_size or _widest_mode(camera.sensor_modes, settings)
         period_us = round(1e6 / settings.fps)
         camera.configure(
             camera.create_video_configuration(
                 # libcamera names formats from the far end: these bytes come as B, G, R.
-                main={"format": "RGB888", "size": (settings.width, settings.height)},
+                main={"format": "RGB888", "size": settings.size},
                 sensor={"output_size": sensor_size},
                 controls={"FrameDurationLimits": (period_us, period_us)},
                 buffer_count=4,
@@ -40,8 +40,21 @@ def shots(settings: CameraSettings) -> Shots:
         while True:
             with camera.captured_request() as request:
                 arrived_s = time.monotonic()
+                if not wanted():
+                    continue
                 metadata = request.get_metadata()
                 # The sensor's stamp marks the end of the first row's exposure.
                 stamp_s = metadata["SensorTimestamp"] / 1e9 - metadata["ExposureTime"] / 2e6
                 with MappedArray(request, "main", write=False) as mapped:
                     yield Shot(mapped.array, arrived_s, stamp_s, claims_our_clock=True)
+
+
+def _widest_mode(modes: list[dict[str, Any]], settings: CameraSettings) -> tuple[int, int]:
+    """Left to itself, libcamera picks a mode by the output size, and small modes are crops."""
+
+    def merit(mode: dict[str, Any]) -> tuple[float, ...]:
+        width = mode["size"][0]
+        seen_width = mode["crop_limits"][2]
+        return min(mode["fps"], settings.fps), seen_width, min(width, settings.width), -width
+
+    return max(modes, key=merit)["size"]

@@ -55,7 +55,8 @@ class Plan {
 
     line(this.trails.aircraft.map(place), "#f0f3f655", 1.5);
     line(this.trails.subject.map(place), "#35c77777", 1.5);
-    for (const { id, position_ned_m: position } of movers) {
+    for (const { id, north_m: north, east_m: east } of movers) {
+      const position = [north, east];
       const [x, y] = place(position);
       if (subject && Math.hypot(position[0] - other[0], position[1] - other[1]) < 2) continue;
       disc(position, 3, unusual.has(id) ? COLOURS.violet : COLOURS.blue);

@@ -21,7 +21,11 @@ def hang():
 
 
 class Picamera2:
-    sensor_resolution = MODES[-1]
+    sensor_modes = (  # Camera Module 3's.
+        {"size": MODES[0], "fps": 120.13, "crop_limits": (768, 432, 3072, 1728)},
+        {"size": MODES[1], "fps": 56.03, "crop_limits": (0, 0, 4608, 2592)},
+        {"size": MODES[2], "fps": 14.35, "crop_limits": (0, 0, 4608, 2592)},
+    )
 
     @staticmethod
     def global_camera_info():
@@ -46,6 +50,7 @@ class Picamera2:
     def configure(self, camera_config):
         wanted = camera_config["sensor"]["output_size"]
         mode = min(MODES, key=lambda mode: abs(mode[0] - wanted[0]))
+        SCRIPT.with_name("mode").write_text(str(mode))
         self.config = camera_config | {"sensor": {"output_size": mode, "bit_depth": 10}}
 
     def camera_configuration(self):

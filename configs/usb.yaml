@@ -1,0 +1,46 @@
+# Any Linux board with a fixed USB camera, and the autopilot on USB.
+# Run `sudo onboard-check` after every change. Files named here are found beside this one.
+
+authority: look               # observe, then look (yaw only), then follow: a flight at each.
+
+camera:
+  source: /dev/video0         # A name from /dev/v4l/by-id survives replugging.
+  width: 1280                 # A mode that `v4l2-ctl --list-formats-ext` lists.
+  height: 720
+  fps: 30
+  pixel_format: mjpeg         # yuyv422 spares the processor, but at this size needs USB 3.
+
+lens:
+  hfov_deg: 70                # Across the width, not the diagonal. Replace this line with
+  # calibration: lens.yaml    # this one after `onboard calibrate lens`.
+
+mount:
+  pitch_deg: -32              # Negative is down. `onboard calibrate mount` measures these.
+  offset_m: [0, 0, 0]         # From the autopilot: forward, right, down.
+  delay_s: 0.03
+  rolling_shutter_s: 0.03
+
+link:
+  url: /dev/ttyACM0           # Better, the name in /dev/serial/by-id that ends in -if00.
+  # rc_channel: 7             # A three-position switch: cancel, select the centre, engage.
+  # video_url: rtsp://192.168.144.10:8554/main  # Told to the ground station; not served from here.
+
+follow:
+  style: trail                # Or bearing, alongside, orbit.
+  # distance_m: 25            # Left unset, each stays as it was at engagement.
+  # height_m: 20
+
+limits:
+  max_speed_mps: 8
+  min_height_m: 10            # Above the ground. Raise it to clear trees and wires.
+  min_distance_m: 15
+  fence_radius_m: 300
+
+# terrain: terrain.tif        # Without it or a rangefinder, the ground is taken as level with home.
+
+console:
+  host: 127.0.0.1             # 0.0.0.0 admits a phone or laptop on the aircraft's network.
+  port: 8080
+
+record:
+  folder: flights             # In /var/lib/onboard, for the installed service.

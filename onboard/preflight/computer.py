@@ -1,0 +1,79 @@
+"""Headroom on the companion computer, and the console's port."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+from onboard.config import Config
+from onboard.console.server import address_of, listen, listening_problem
+from onboard.console.token import load_token, token_path
+from onboard.preflight import Finding, failure, judged
+from onboard.shedding import BUSY
+
+HOTTEST_C = 80.0  # A Pi 5 slows down from here.
+SHORTEST_RECORDING_H = 0.5
+THERMAL_ZONES = Path("/sys/class/thermal")
+
+
+def findings(config: Config, busy_s: Sequence[float]) -> Iterator[Finding]:
+    if busy_s:
+        yield processor(config, busy_s)
+    yield from temperature(THERMAL_ZONES)
+    if config.record.enabled:
+        yield disk(config)
+    if config.console.enabled:
+        yield console(config)
+
+
+def processor(config: Config, busy_s: Sequence[float]) -> Finding:
+    step_s = median(busy_s)
+    share = step_s * config.camera.fps
+    return judged(
+        "processor",
+        share <= BUSY,
+        f"{step_s * 1e3:.1f} ms a frame, {share:.0%} of the time between frames",
+        "Stop other programs, choose the board's fastest power mode, or lower camera.fps.",
+    )
+
+
+def temperature(zones: Path) -> Iterator[Finding]:
+    readings_c = []
+    for sensor in zones.glob("thermal_zone*/temp"):
+        with suppress(OSError, TypeError):  # A Jetson's sleeping zones refuse to be read.
+            readings_c.append(int(sensor.read_bytes()) / 1000)
+    if readings_c:
+        hottest_c = max(readings_c)
+        fix = "Fit a fan or a larger heat sink."
+        yield judged("temperature", hottest_c < HOTTEST_C, f"{hottest_c:.0f} °C", fix)
+
+
+def disk(config: Config) -> Finding:
+    record = config.record
+    folder = record.folder.absolute()
+    existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        fix = "Give this user the folder, or change record.folder."
+        return Finding("disk", "fail", f"cannot write to {folder}", fix)
+    free_gb = shutil.disk_usage(existing).free / 1e9
+    hours = max(free_gb - record.reserve_mb / 1e3, 0) / record.max_gb_per_hour
+    return judged(
+        "disk",
+        hours >= SHORTEST_RECORDING_H,
+        f"{free_gb:.1f} GB free: at least {hours:.1f} h of recording",
+        f"Move old flights out of {folder}.",
+    )
+
+
+def console(config: Config) -> Finding:
+    settings = config.console
+    load_token(settings)
+    try:
+        listen(settings).close()
+    except OSError as error:
+        problem = listening_problem(settings, error)
+        return failure("console", f"{problem} If the service is running, stop it first")
+    address = address_of(settings.host, settings.port)
+    return Finding("console", "pass", f"{address}, with the token in {token_path(settings)}")
