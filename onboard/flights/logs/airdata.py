@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from onboard.errors import InputError
-from onboard.flights.logs.log import FlightLog, Floats, Series
+from onboard.flights.logs.log import FlightLog, Floats, Series, read_text
 
 UNITS = {
     "millisecond": 1e-3,
@@ -48,7 +48,9 @@ def read(path: Path) -> FlightLog:
     )
     body_rad = [sheet.measure(name) for name in ("roll", "pitch", "compass_heading")]
     gimbal_rad = [sheet.measure(f"gimbal_{name}") for name in ("roll", "pitch", "heading")]
-    if "gimbal_roll" not in sheet.columns:  # Older exports leave out what the gimbal holds level.
+    if (
+        _key("gimbal_roll") not in sheet.columns
+    ):  # Older exports leave out what the gimbal holds level.
         gimbal_rad[0] = np.zeros(len(time_s))
 
     warnings = list(sheet.warnings)
@@ -74,11 +76,15 @@ def read(path: Path) -> FlightLog:
     )
 
 
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name)
+
+
 class _Sheet:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.warnings: list[str] = []
-        text = path.read_text("utf-8-sig", "replace")
+        text = read_text(path)
         header = HEADER.search(text[:20_000])
         if header is None or "longitude" not in header[0].lower():
             raise InputError(
@@ -94,17 +100,17 @@ class _Sheet:
         self.columns: dict[str, tuple[int, str]] = {}
         for index, title in enumerate(names):
             name, _, unit = title.lower().partition("(")
-            self.columns.setdefault(re.sub(r"[\s-]+", "_", name.strip()), (index, unit.strip(" )")))
+            self.columns.setdefault(_key(name), (index, unit.strip(" )")))
         # A short row may have been cut in the middle of a number.
         self.rows = [row if len(row) >= len(names) else row[:-1] for row in rows if row != names]
         self.rows = [row for row in self.rows if any(row)]
 
     def measure(self, *names: str) -> Floats:
         """The first of these columns that is present, in seconds, metres or radians."""
-        name = next((name for name in names if name in self.columns), None)
+        name = next((name for name in names if _key(name) in self.columns), None)
         if name is None:
             return np.full(len(self.rows), np.nan)
-        unit = self.columns[name][1]
+        unit = self.columns[_key(name)][1]
         if unit not in UNITS:
             raise InputError(
                 f"{self.path}: the column {name!r} has the unit {unit!r}. "
@@ -115,7 +121,7 @@ class _Sheet:
     def numbers(self, name: str) -> Floats:
         """NaN for an absent column, an empty cell or text."""
         values = np.full(len(self.rows), np.nan)
-        index, unit = self.columns.get(name, (None, ""))
+        index, unit = self.columns.get(_key(name), (None, ""))
         if index is None:
             return values
         cells = [row[index] if index < len(row) else "" for row in self.rows]

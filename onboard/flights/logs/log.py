@@ -1,6 +1,8 @@
 """What every log is read into, and the checks that all of them get."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -187,6 +189,11 @@ def euler_rad(w: Floats, x: Floats, y: Floats, z: Floats) -> tuple[Floats, Float
         pitch_rad = 2 * np.arctan2(np.hypot(w + y, z - x), np.hypot(w - y, z + x)) - np.pi / 2
         roll_rad, yaw_rad = (np.array([plus - minus, plus + minus]) + np.pi) % (2 * np.pi) - np.pi
     return roll_rad, pitch_rad, yaw_rad
+
+
+def read_text(path: Path) -> str:
+    """Non-breaking spaces and wide digits, which editors bring, become the plain ones."""
+    return unicodedata.normalize("NFKC", path.read_text("utf-8-sig", "replace"))
 
 
 def above_first_fix(lat_deg: Floats, alt_msl_m: Floats) -> Floats:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from onboard.errors import InputError
-from onboard.flights.logs.log import FlightLog, Floats, Series
+from onboard.flights.logs.log import FlightLog, Floats, Series, read_text
 
 TIME = r"(\d{1,3}):(\d\d):(\d\d)[,.;](\d{3})"
 CUE = re.compile(rf"\n[ \t]*{TIME} *--> *{TIME}")
@@ -19,7 +19,7 @@ AXES = ("roll", "pitch", "yaw")
 
 
 def read(path: Path) -> FlightLog:
-    cues = _Cues("\n" + path.read_text("utf-8-sig", "replace").lower())
+    cues = _Cues("\n" + read_text(path).lower())
     if not len(cues.start_s):
         raise InputError(
             f"{path} has no cues such as 00:00:01,000 --> 00:00:02,000. "

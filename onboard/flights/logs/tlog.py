@@ -178,15 +178,17 @@ def _sent_s(received_s: Floats, table: Table) -> Floats:
 def _position(tables: dict[str, Table]) -> Series:
     fused, gnss = tables["GLOBAL_POSITION_INT"], tables["GPS_RAW_INT"]
     source = fused if len(fused["time_s"]) else gnss
-    time_s = source["time_s"]
+    arrived_s = source["received_us"] / 1e6  # The receiver's messages have no boot time.
     fixes = [
-        Series.of(table["time_s"], table["fix_type"]).in_order(1)
+        Series.of(table["received_us"] / 1e6, table["fix_type"])
         for table in (gnss, tables["GPS2_RAW"])
     ]
-    fixed = [fix.held_at(time_s)[:, 0] >= mavlink.GPS_FIX_TYPE_3D_FIX for fix in fixes if len(fix)]
+    fixed = [
+        fix.held_at(arrived_s)[:, 0] >= mavlink.GPS_FIX_TYPE_3D_FIX for fix in fixes if len(fix)
+    ]
     lat_deg = np.where(np.any(fixed, axis=0) if fixed else True, source["lat"] / 1e7, np.nan)
     height_m = source.get("relative_alt", np.nan) / 1e3
-    return Series.of(time_s, lat_deg, source["lon"] / 1e7, source["alt"] / 1e3, height_m)
+    return Series.of(source["time_s"], lat_deg, source["lon"] / 1e7, source["alt"] / 1e3, height_m)
 
 
 def _attitude(tables: dict[str, Table]) -> Series:
