@@ -18,17 +18,13 @@ KNOT_SPACING_DEG = 0.005  # Between knots this close, a projection is straight t
 METRES_PER_UNIT = {"ft": 0.3048, "foot": 0.3048, "feet": 0.3048, "us survey foot": 1200 / 3937}
 
 
-def load_terrain(path: Path | str, *, any_datum: bool = False) -> Terrain:
-    """Heights are taken to be above sea level, as the autopilot's are.
-
-    A file that declares ellipsoid heights is refused, unless the caller gives the camera's height
-    in the file's own datum and says so with `any_datum`.
-    """
+def load_terrain(path: Path | str) -> Terrain:
+    """Heights are above sea level, as the autopilot's are: one that says otherwise is refused."""
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: there is no such file. Check the terrain's path.")
     try:
-        terrain = _read_hgt(path) if path.suffix.lower() == ".hgt" else _read_tiff(path, any_datum)
+        terrain = _read_hgt(path) if path.suffix.lower() == ".hgt" else _read_tiff(path)
         if np.isnan(terrain.heights_m).all():
             raise InputError("it holds no heights. Use a tile that covers land.")
     except InputError as error:
@@ -49,7 +45,7 @@ def _read_hgt(path: Path) -> Terrain:
     return Terrain.from_grid(_without_voids(heights_m), south_deg, west_deg, 1 / (side - 1))
 
 
-def _read_tiff(path: Path, any_datum: bool) -> Terrain:
+def _read_tiff(path: Path) -> Terrain:
     try:
         import rasterio
     except ImportError:
@@ -62,7 +58,7 @@ def _read_tiff(path: Path, any_datum: bool) -> Terrain:
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             # Other drivers would follow links in the file to other files and to the network.
             with rasterio.open(path.resolve(), driver="GTiff") as tiff:
-                _check(tiff, any_datum)
+                _check(tiff)
                 return _placed(tiff, _heights_m(tiff))
     except (RasterioError, CRSError, CPLE_BaseError, UnicodeDecodeError):
         raise InputError(
@@ -70,7 +66,7 @@ def _read_tiff(path: Path, any_datum: bool) -> Terrain:
         ) from None
 
 
-def _check(tiff: Any, any_datum: bool) -> None:
+def _check(tiff: Any) -> None:
     if not tiff.crs or tiff.transform.is_identity or tiff.transform.is_degenerate:
         raise InputError("it does not say where it lies. Export it as a GeoTIFF with a projection.")
     if tiff.count > 2 or min(tiff.shape) < 2:
@@ -80,7 +76,7 @@ def _check(tiff: Any, any_datum: bool) -> None:
             f"it has {tiff.width}x{tiff.height} cells, over the limit of {MAX_CELLS // 10**6} "
             "million. Crop it to where you fly, or coarsen it, with gdalwarp."
         )
-    if not any_datum and "ellipsoidal height" in tiff.crs.to_wkt(version="WKT2_2019").lower():
+    if "ellipsoidal height" in tiff.crs.to_wkt(version="WKT2_2019").lower():
         raise InputError(
             "its heights are above the ellipsoid, and the autopilot's are above sea level. "
             "Convert it: gdalwarp -t_srs EPSG:4326+5773 IN OUT."

@@ -9,6 +9,7 @@ from onboard.geometry.frames import Floats, Vec3
 from onboard.geometry.ground import MAX_RANGE_M, Ground
 
 MIN_DEPRESSION_DEG = 6.0  # Here a degree of pitch moves the answer by a fifth of its range.
+USUAL_HEIGHT_M = 1.65  # People, riders and cars are all about this tall.
 MIN_SINKING = sin(radians(MIN_DEPRESSION_DEG))
 
 
@@ -54,6 +55,27 @@ def cast(camera_ned_m: Vec3, ray_ned: Vec3, ground: Ground) -> Hit | Refusal:
         return Refusal(_why_missed(camera_ned_m, ground))
     position_ned_m = camera_ned_m + range_m * ray_ned
     return Hit(position_ned_m, ray_ned, range_m, ground.slope(*position_ned_m[:2].tolist()))
+
+
+def box_pixels(x: float, y: float, w: float, h: float) -> tuple[tuple[float, float], ...]:
+    """The centre of a box, then the middle of each side."""
+    u, v = x + w / 2, y + h / 2
+    return (u, v), (u, y), (u, y + h), (x, v), (x + w, v)
+
+
+def standing_height_m(rays_ned: Floats, range_m: float) -> float:
+    """How tall a subject is, given the rays of its `box_pixels`.
+
+    A box's centre is the middle of the body, half this height above the middle of the footprint.
+    The box's bottom edge would be the near end of the footprint, 2 m short on a car, and would move
+    with every error in the box's size.
+    """
+    north, east, down = rays_ned[0].tolist()
+    sinkings = [z for z in rays_ned[:, 2].tolist() if abs(z) <= 1] or [1.0]
+    across_m = (asin(max(sinkings)) - asin(min(sinkings))) * range_m
+    # No taller than the box allows, as a dog is not; and a lorry is taller than usual.
+    upright_m = 0.9 * across_m / max(hypot(north, east), 0.1)
+    return min(upright_m, max(USUAL_HEIGHT_M, 0.35 * across_m), range_m * down)
 
 
 def _why_missed(camera_ned_m: Vec3, ground: Ground) -> str:

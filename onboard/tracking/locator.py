@@ -1,7 +1,7 @@
 """Turns a box in a frame into a place on the ground, and a place into a pixel."""
 
 from dataclasses import dataclass
-from math import asin, hypot, isnan, radians, sqrt
+from math import hypot, isnan, radians, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,15 @@ from onboard.geometry.geodesy import Origin
 from onboard.geometry.ground import Ground, Terrain
 from onboard.geometry.lens import Lens
 from onboard.geometry.pose import Pose, PoseHistory
-from onboard.geometry.sight import MIN_SINKING, Hit, Refusal, cast
+from onboard.geometry.sight import (
+    MIN_SINKING,
+    USUAL_HEIGHT_M,
+    Hit,
+    Refusal,
+    box_pixels,
+    cast,
+    standing_height_m,
+)
 from onboard.tracking.calibrator import Calibrator, camera_ned_m, ned_from_carrier
 from onboard.tracking.flow_fit import FlowSample
 from onboard.tracking.self_calibration import (
@@ -36,7 +44,6 @@ from onboard.vision.frame import Box
 
 __all__ = ["Calibration", "Fix", "FlowSample", "Locator", "Refusal"]
 
-USUAL_HEIGHT_M = 1.65  # People, riders and cars are all about this tall.
 TELEMETRY_NOISE_RAD = radians(0.4)
 PICTURE_NOISE_RAD = radians(0.1)  # Of an attitude that the picture has carried.
 LENS_SIGMA_RAD = radians(0.2)
@@ -117,13 +124,12 @@ class Locator:
         return View(view.lens, view.position_ned_m, turn @ carried, view.pose, calibrator.carried)
 
     def locate(self, box: Box, stamp_s: float, poses: PoseHistory, ground: Ground) -> Fix | Refusal:
-        u, v = box.centre
+        v = box.centre[1]
         view = self.view(stamp_s, poses, v)
         if view is None:
             return NO_POSE
         ground = self._calibrator.ground(ground)
-        edges = (u, box.y), (u, box.y + box.h), (box.x, v), (box.x + box.w, v)
-        rays_cam = view.lens.rays_cam(((u, v), *edges))
+        rays_cam = view.lens.rays_cam(box_pixels(*box))
         rays_ned = rays_cam @ view.ned_from_cam.T
         hit = self._footprint(view.position_ned_m, rays_ned, ground)
         if isinstance(hit, Refusal):
@@ -186,25 +192,14 @@ class Locator:
         return View(lens, position_m, estimate.corrected(carrier), pose, False)
 
     def _footprint(self, camera_m: Vec3, rays_ned: Floats, ground: Ground) -> Hit | Refusal:
-        """A box's centre is the middle of the body, half its height above its footprint's middle.
-
-        The box's bottom edge would be the near end of the footprint, 2 m short on a car, and moves
-        with every error in the box's size.
-        """
         state = self._estimate.state
         start_m = camera_m - vec3(0, 0, state[GROUND])
         beyond = cast(start_m, rays_ned[0], ground)
         if isinstance(beyond, Refusal):
             return beyond
-        north, east, down = rays_ned[0].tolist()
-        sinkings = [z for z in rays_ned[:, 2].tolist() if abs(z) <= 1]
-        across_m = (asin(max(sinkings)) - asin(min(sinkings))) * beyond.range_m
-        # No taller than the box allows, as a dog is not; and a lorry is taller than usual.
-        upright_m = 0.9 * across_m / max(hypot(north, east), 0.1)
-        height_m = min(upright_m, max(USUAL_HEIGHT_M, 0.35 * across_m), beyond.range_m * down)
-        self._height_m += (height_m - self._height_m) / 4
+        self._height_m += (standing_height_m(rays_ned, beyond.range_m) - self._height_m) / 4
         fall = float(state[SLOPE] @ rays_ned[0, :2])
-        lower_m = (fall * beyond.range_m - self._height_m / 2) / max(1 - fall / down, 0.5)
+        lower_m = (fall * beyond.range_m - self._height_m / 2) / max(1 - fall / rays_ned[0, 2], 0.5)
         hit = cast(start_m - vec3(0, 0, lower_m), rays_ned[0], ground)
         if isinstance(hit, Refusal):
             return hit
