@@ -56,6 +56,7 @@ PoseAt = Callable[[float], Pose]
 class Shot:
     image: Image
     seen: list[Seen]  # The movers within the picture.
+    view: Floats  # The true pose, as `sweep` gives it.
 
 
 class Camera:
@@ -80,6 +81,7 @@ class Camera:
         self._exposure_steps = rng.uniform(0.85, 1.15, 64)
         rows, columns = (np.indices(SMEAR_GRID).reshape(2, -1).T + 0.5).T
         self._smear_px = np.column_stack([columns / SMEAR_GRID[1], rows / SMEAR_GRID[0]]) * SIZE
+        self._smear_rays = self.optics.rays_cam(self._smear_px)
 
     def timetable(self) -> Iterator[tuple[float, float]]:
         """When each frame's middle row is exposed, and when the frame arrives, in order."""
@@ -97,16 +99,16 @@ class Camera:
     def shoot(self, time_s: float, pose_at: PoseAt) -> Shot:
         """The picture whose middle row is exposed at `time_s`."""
         view = self.view(time_s, pose_at)
-        canvas, seen = self._renderer.draw(view, time_s)
+        canvas, seen = self._renderer.draw(view, float(time_s))
         later = view.copy()
         later[0] += view[1] * EXPOSURE_S / max(self.conditions.readout_s, 1e-6)
-        smear_px = self.pixels(later, self.ground_points(view, self._smear_px)) - self._smear_px
+        smear_px = self.pixels(later, self.ground_points(view, self._smear_rays)) - self._smear_px
         image = self._sensor.develop(canvas, smear_px.reshape(*SMEAR_GRID, 2), self._gain(time_s))
-        return Shot(image, seen)
+        return Shot(image, seen, view)
 
-    def ground_points(self, view: Floats, pixels: Floats) -> Floats:
-        """The ground seen at each pixel; for one in the sky, a point far along its ray."""
-        rays_cam, late = self.optics.rays_cam(pixels), pixels[:, 1] / SIZE[1] - 0.5
+    def ground_points(self, view: Floats, rays_cam: Floats) -> Floats:
+        """The ground along each ray; for one in the sky, a point far away."""
+        late = self.optics.rows_of(rays_cam) / SIZE[1] - 0.5
         nearness = cast(view, self.world.ground.planes, rays_cam, late)[:, 2:]
         rows = view[0] + late[:, None, None] * view[1]
         rays_ned = (rows[:, :3] @ rays_cam[..., None])[..., 0]

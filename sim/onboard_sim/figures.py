@@ -43,11 +43,6 @@ class Figure:
     faces: NDArray[np.int64]
     materials: NDArray[np.int64]
 
-    def posed(self, cycles: float, effort: float) -> Floats:
-        frame = cycles % 1 * len(self.gait)
-        before, after = self.gait[int(frame)], self.gait[(int(frame) + 1) % len(self.gait)]
-        return self.resting + effort * (before + frame % 1 * (after - before) - self.resting)
-
 
 def palette(kind: Kind, rng: np.random.Generator) -> Floats:
     choices = PAINT_BGR if kind == "car" else CLOTHES_BGR, TROUSERS_BGR, SKIN_BGR, HAIR_BGR

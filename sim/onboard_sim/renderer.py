@@ -9,7 +9,7 @@ from onboard.vision.frame import Box, Image
 from onboard_sim.figures import figure
 from onboard_sim.render.cards import VISIBLE_M, draw_cards, place_cards
 from onboard_sim.render.ground import BLOCK_PX, GroundLayer
-from onboard_sim.render.meshes import draw_mesh, light, unhidden
+from onboard_sim.render.meshes import draw_mesh, light, shadow_of, sunlit_share, unhidden
 from onboard_sim.render.optics import NEAR_M, Optics, cast, project_all
 from onboard_sim.render.texels import Floats, Words
 from onboard_sim.surface import SHADOW, Surface
@@ -17,6 +17,7 @@ from onboard_sim.textures import card_textures
 from onboard_sim.world import World
 
 RECULL_M = 30.0
+SHADED_WITHIN_M = 150.0
 LARGEST_MOVER_M = 6.0  # With its shadow, from its middle.
 BLACK = 0xFF000000
 
@@ -49,7 +50,7 @@ class Renderer:
         pixels = np.indices(self._corners).reshape(2, -1)[::-1].T * float(BLOCK_PX)
         self._rays_cam, self._late = optics.rays_cam(pixels), pixels[:, 1] / optics.height - 0.5
         self._culled_at_m = np.full(2, np.inf)
-        self._cards = world.scenery.cards
+        self._cards, self._leaf_shadows = world.scenery.cards, world.scenery.leaf_shadows
 
     def draw(self, view: Floats, time_s: float) -> tuple[Words, list[Seen]]:
         """The canvas is good until the next call."""
@@ -57,27 +58,32 @@ class Renderer:
         hits = cast(view, world.ground.planes, self._rays_cam, self._late)
         self._ground.draw(canvas, hits.reshape(*self._corners, 3))
 
+        if hypot(*(eye_ned_m[:2] - self._culled_at_m)) > RECULL_M:
+            self._culled_at_m = eye_ned_m[:2].copy()
+            self._cards, self._leaf_shadows = (
+                rows[np.hypot(*(rows[:, :2] - eye_ned_m[:2]).T) < reach_m + RECULL_M]
+                for rows, reach_m in (
+                    (world.scenery.cards, VISIBLE_M),
+                    (world.scenery.leaf_shadows, SHADED_WITHIN_M),
+                )
+            )
+
         bodies = []
         for index, distance_m in self._in_view(view, time_s):
             mover, sun = world.movers[index], world.scenery.sun
             mesh, points_ned_m = figure(mover.kind), mover.points_ned_m(time_s)
             seen = project_all(view, lens, points_ned_m)
-            sunlit = world.scenery.sunlit(*points_ned_m[0, :2])
-            colours = mover.palette[mesh.materials]
-            colours = light(points_ned_m, mesh.faces, colours, sun, sunlit, distance_m)
-            above_m = world.ground.downs_m(*points_ned_m.T[:2]) - points_ned_m[:, 2]
-            points_ned_m += above_m[:, None] * (sun / sun[2])
-            points_ned_m[:, 2] = world.ground.downs_m(*points_ned_m.T[:2])
-            shadow = project_all(view, lens, points_ned_m)
+            sunlit = sunlit_share(self._leaf_shadows, points_ned_m[0, 0], points_ned_m[0, 1])
+            colours = light(
+                points_ned_m, mesh.faces, mesh.materials, mover.palette, sun, sunlit, distance_m
+            )
+            shadow = project_all(view, lens, shadow_of(points_ned_m, sun, world.ground.planes))
             draw_mesh(canvas, shadow, mesh.faces, np.full_like(colours, BLACK), SHADOW * sunlit)
             if box := box_around(seen, self._optics):
                 bodies.append((distance_m, index, box, seen, mesh.faces, colours))
 
-        if hypot(*(eye_ned_m[:2] - self._culled_at_m)) > RECULL_M:
-            cards, self._culled_at_m = world.scenery.cards, eye_ned_m[:2].copy()
-            self._cards = cards[np.hypot(*(cards[:, :2] - eye_ned_m[:2]).T) < VISIBLE_M + RECULL_M]
         placed = place_cards(self._cards, view, lens, self._optics.width, time_s)
-        placed = placed[np.argsort(-placed[:, 1], kind="stable")]
+        placed = placed[np.argsort(-placed[:, 1])]
         drawn = []
         for distance_m, index, box, seen, faces, colours in sorted(bodies, reverse=True):
             behind = np.count_nonzero(placed[:, 1] > distance_m)
@@ -94,7 +100,7 @@ class Renderer:
         places_ned_m[:, 2] -= 0.8
         u, v, depths_m = project_all(view, self._lens, places_ned_m).T
         optics = self._optics
-        margins_px = 2 * LARGEST_MOVER_M * optics.focal_px / np.maximum(depths_m, NEAR_M)
+        margins_px = LARGEST_MOVER_M * optics.focal_px / np.maximum(depths_m, NEAR_M)
         shows = (depths_m > LARGEST_MOVER_M / 2) & (depths_m < VISIBLE_M)
         shows &= (
             np.maximum(abs(u - optics.cx) - optics.cx, abs(v - optics.cy) - optics.cy) < margins_px

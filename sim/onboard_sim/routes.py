@@ -53,8 +53,9 @@ class Route:
 
     def at(self, time_s: float) -> Step:
         position = min(max(time_s / STEP_S, 0.0), len(self.steps) - 1.000001)
-        before, after = self.steps[int(position) : int(position) + 2]
-        return Step(*(before + (after - before) * (position % 1)).tolist())
+        before, after = self.steps[int(position) : int(position) + 2].tolist()
+        share = position % 1
+        return Step(*[a + (b - a) * share for a, b in zip(before, after, strict=True)])
 
     def steer(self, time_s: float, aircraft_ned_m: Vec3) -> None:
         """Tell the route where the aircraft is now. Most take no notice."""

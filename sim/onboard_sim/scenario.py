@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import yaml
 from pydantic import BeforeValidator, Field
 
+from onboard.config import read_yaml, validated
 from onboard.errors import InputError
 from onboard.settings import Section
 
@@ -49,6 +49,9 @@ class Scenario(Section):
     hidden_at_s: float | None = Field(None, ge=0)  # When trees hide it, beside a look-alike.
     hidden_for_s: float = Field(3.0, gt=0, le=60)
 
+    def hides(self, time_s: float) -> bool:
+        return self.hidden_at_s is not None and 0 <= time_s - self.hidden_at_s < self.hidden_for_s
+
 
 def draw(rng: np.random.Generator, between: tuple[float, float]) -> float:
     return float(rng.uniform(min(between), max(between)))
@@ -66,4 +69,4 @@ def load_scenario(name: str | Path) -> Scenario:
             f"There is no scenario {str(name)!r}. "
             f"Choose one of {', '.join(shipped_names())}, or give the path of a YAML file."
         )
-    return Scenario.model_validate({"name": path.stem, **yaml.safe_load(path.read_bytes())})
+    return validated(Scenario, {"name": path.stem, **read_yaml(path)}, str(path))

@@ -10,6 +10,7 @@ from onboard.geometry.frames import Floats, Vec3, vec3
 from onboard_sim import textures
 from onboard_sim.ground import TrueGround
 from onboard_sim.render import cards
+from onboard_sim.render.meshes import shadow_of
 from onboard_sim.routes import Route, beside
 from onboard_sim.scenario import Scenario
 
@@ -36,12 +37,6 @@ class Scenery:
     leaf_shadows: Floats  # North, east and the radius of the foliage that casts each.
     house_shadows: Floats  # (houses, points, 2); each shadow is the hull of its points.
 
-    def sunlit(self, north_m: float, east_m: float) -> float:
-        """From 0, deep in a tree's shadow, to 1."""
-        n, e, radii_m = self.leaf_shadows.T
-        outside_m = np.sqrt((n - north_m) ** 2 + (e - east_m) ** 2) - radii_m
-        return min(max(0.7 + outside_m.min(initial=1.0), 0.0), 1.0)
-
 
 def plant(
     scenario: Scenario, route: Route, ways: list[Way], ground: TrueGround, rng: np.random.Generator
@@ -50,7 +45,7 @@ def plant(
 
     azimuth_rad, up_rad = rng.uniform(-pi, pi), radians(rng.uniform(40, 60))
     sun = vec3(cos(azimuth_rad) * cos(up_rad), sin(azimuth_rad) * cos(up_rad), -sin(up_rad))
-    steps = np.arange(-5, 6)
+    steps = np.arange(-4, 5)
     around = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     visited = np.unique(np.round(route.places_m / PLOT_M), axis=0)
     plots_m = PLOT_M * np.unique((visited[:, None] + around).reshape(-1, 2), axis=0)
@@ -76,7 +71,7 @@ def plant(
     bushes_m = scatter(density, 1 + VERGE_M)
     bushes_m = bushes_m[KDTree(sites_m).query(bushes_m)[0] > 10]
     radii_m = rng.uniform(2, 4, len(trunks_m))
-    heights_m = radii_m * rng.uniform(1.4, 2.2, len(radii_m))
+    heights_m = radii_m * rng.uniform(1.15, 1.9, len(radii_m))
     if scenario.hidden_at_s is not None:
         cover_m = _cover(scenario, scenario.hidden_at_s, route)
         trunks_m = np.vstack([trunks_m, cover_m])
@@ -85,21 +80,20 @@ def plant(
     sizes_m = rng.uniform(0.5, 1.2, len(bushes_m))
     leaves = np.vstack(
         [
-            _crowns(on_ground(trunks_m), heights_m, radii_m, 9, sun, rng),
+            _crowns(on_ground(trunks_m), heights_m, radii_m, 7, sun, rng),
             _crowns(on_ground(bushes_m), sizes_m / 2, sizes_m, 1, sun, rng),
         ]
     )
 
-    def shadow_of(points_ned_m: Floats) -> Floats:
-        above_m = ground.downs_m(points_ned_m[..., 0], points_ned_m[..., 1]) - points_ned_m[..., 2]
-        return points_ned_m[..., :2] + above_m[..., None] * sun[:2] / sun[2]
-
+    outlines = np.reshape([outline for _, outline in houses], (-1, 3))
     return Scenery(
         sun,
         ways,
         np.vstack([leaves, _trunks(on_ground(trunks_m), heights_m), *(h[0] for h in houses)]),
-        np.column_stack([shadow_of(leaves[:, :3]), leaves[:, cards.RADIUS]]),
-        shadow_of(np.reshape([h[1] for h in houses], (-1, 10, 3))),
+        np.column_stack(
+            [shadow_of(leaves[:, :3].copy(), sun, ground.planes)[:, :2], leaves[:, cards.RADIUS]]
+        ),
+        shadow_of(outlines, sun, ground.planes)[:, :2].reshape(-1, 10, 2),
     )
 
 
@@ -133,7 +127,7 @@ def _crowns(
     level = np.sqrt(np.maximum(1 - ups**2, 0))
     out = np.stack([level * np.cos(angles_rad), level * np.sin(angles_rad), -ups], axis=-1)
     out[:, 0] = 0
-    sizes = rng.uniform(0.45, 0.62, (count, clumps))
+    sizes = rng.uniform(0.48, 0.64, (count, clumps))
     sizes[:, 0] = 0.85
     crowns = np.zeros((count, clumps, cards.COLUMNS))
     crowns[..., :3] = feet_ned_m[:, None] + (1.08 - sizes[..., None]) * out * radii_m[:, None, None]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from onboard.vision.frame import Image
 from onboard_sim.render.cards import TEXTURE_PX, atlas
-from onboard_sim.render.texels import Words
+from onboard_sim.render.texels import Pairs
 
 Noise = NDArray[np.float32]
 
@@ -72,7 +72,7 @@ def turf(rng: np.random.Generator) -> Image:
 
 
 @cache
-def card_textures() -> Words:
+def card_textures() -> Pairs:
     """Pale, since each card has a tint of its own."""
     rng, size = np.random.default_rng(0), TEXTURE_PX
 

@@ -11,6 +11,7 @@ from onboard.geometry.frames import Floats, Vec3, vec3
 from onboard.geometry.geodesy import Origin
 from onboard_sim import figures
 from onboard_sim.ground import TrueGround
+from onboard_sim.render.meshes import pose
 from onboard_sim.routes import (
     STEP_S,
     Itinerary,
@@ -51,13 +52,8 @@ class Mover:
         # Legs quicken with speed, but less than in proportion: the stride grows too.
         cycles = 0.55 * time_s + 0.25 * travelled_m if self.kind == "person" else travelled_m / 5
         effort = min(speed_mps / 1.2, 0.8 + speed_mps / 6) if self.kind == "person" else 1.0
-        c, s = cos(heading_rad), sin(heading_rad)
-        points_m = figures.figure(self.kind).posed(cycles, effort) @ np.array(
-            ((c, s, 0), (-s, c, 0), (0, 0, 1))
-        )
-        points_m += (north_m, east_m, 0.0)
-        points_m[:, 2] += self.ground.downs_m(points_m[:, 0], points_m[:, 1])
-        return points_m
+        mesh, planes = figures.figure(self.kind), self.ground.planes
+        return pose(mesh.resting, mesh.gait, cycles, effort, north_m, east_m, heading_rad, planes)
 
 
 class World:

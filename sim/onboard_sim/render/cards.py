@@ -4,11 +4,22 @@ from math import ceil, floor, hypot, log2, sin, sqrt
 
 import cv2
 import numpy as np
-from numba import float32, int32, uint32
+from numba import float32, int32, uint32, uint64
 from numpy.typing import NDArray
 
 from onboard_sim.render.optics import NEAR_M, project
-from onboard_sim.render.texels import HAZE, Floats, Words, haze_share, kernel, mix, sample, words
+from onboard_sim.render.texels import (
+    HAZE,
+    Floats,
+    Pairs,
+    Words,
+    haze_share,
+    kernel,
+    mix,
+    pairs_of,
+    sample,
+    words,
+)
 
 # The columns of a card. One with a RADIUS faces the eye, and sways by SWAY metres; any other
 # reaches from its CENTRE by RIGHT and DOWN, and is seen from the front only.
@@ -16,12 +27,13 @@ CENTRE, RIGHT, DOWN, TINT, TEXTURE, RADIUS, SWAY, COLUMNS = 0, 3, 6, 9, 12, 13, 
 TEXTURE_PX = 256
 TEXTURE_LEVELS = 7
 STRIDE = TEXTURE_PX + 1
-VISIBLE_M = 420.0
+VISIBLE_M = 380.0
 FADE_M = 80.0
+LANES = 4
 BATCH = 2048  # Pixels worked on at a time; at least a row.
 
 
-def atlas(textures: list[NDArray[np.uint8]]) -> Words:
+def atlas(textures: list[NDArray[np.uint8]]) -> Pairs:
     """Stack BGRA textures, premultiplied, at each level of detail."""
     stack = np.zeros((len(textures), TEXTURE_LEVELS, STRIDE, STRIDE), np.uint32)
     for levels, texture in zip(stack, textures, strict=True):
@@ -29,7 +41,7 @@ def atlas(textures: list[NDArray[np.uint8]]) -> Words:
         for level in levels:
             level[: len(texture), : len(texture)] = words(texture)
             texture = cv2.resize(texture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return stack.reshape(len(textures), TEXTURE_LEVELS, -1)
+    return pairs_of(stack)
 
 
 @kernel
@@ -41,7 +53,14 @@ def place_cards(cards: Floats, view: Floats, lens: Floats, width: int, time_s: f
         dn, de, dd = n - view[0, 3, 0], e - view[0, 3, 1], d - view[0, 3, 2]
         distance_m = sqrt(dn * dn + de * de + dd * dd)
         ahead_m = dn * view[0, 0, 2] + de * view[0, 1, 2] + dd * view[0, 2, 2]
-        if distance_m > VISIBLE_M or ahead_m < 0.6 * distance_m - 4:
+        right_m = dn * view[0, 0, 0] + de * view[0, 1, 0] + dd * view[0, 2, 0]
+        below_m = dn * view[0, 0, 1] + de * view[0, 1, 1] + dd * view[0, 2, 1]
+        reach = 1.25 * (ahead_m + 8) / lens[0]  # Allowing for distortion and the card's size.
+        if (
+            distance_m > VISIBLE_M
+            or abs(right_m) > reach * lens[1]
+            or abs(below_m) > reach * lens[2]
+        ):
             continue
         rn, re, rd = cards[i, RIGHT], cards[i, RIGHT + 1], cards[i, RIGHT + 2]
         bn, be, bd = cards[i, DOWN], cards[i, DOWN + 1], cards[i, DOWN + 2]
@@ -69,28 +88,20 @@ def place_cards(cards: Floats, view: Floats, lens: Floats, width: int, time_s: f
 
 
 @kernel
-def _span(quad: Floats, y: int, width: int) -> tuple[int, int]:
-    """The columns of row `y` that lie within a pixel of the quadrilateral."""
-    left, right = 1e9, -1e9
-    for k in range(0, 8, 2):
-        x0, y0, x1, y1 = quad[k], quad[k + 1], quad[(k + 2) & 7], quad[(k + 3) & 7]
-        if min(y0, y1) <= y + 1 and max(y0, y1) >= y - 1:
-            per_row = 1 / (y1 - y0 + 1e-9)
-            for row in (y - 1, y + 1):
-                x = x0 + (x1 - x0) * min(max((row - y0) * per_row, 0.0), 1.0)
-                left, right = min(left, x), max(right, x)
-    start = min(max(floor(left), 0), width)
-    return start, max(min(ceil(right) + 1, width), start)
+def _narrow(left: float, right: float, slope: float, level: float) -> tuple[float, float]:
+    """The part of a row's span in which `slope * x + level` is positive."""
+    root = -level / (slope + 1e-12)
+    return (max(left, root), right) if slope >= 0 else (left, min(right, root))
 
 
 @kernel
-def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) -> None:
+def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Pairs) -> None:
     """Paint in the order given. The canvas's fourth channel, which marks movers, is covered too."""
-    height, width = canvas.shape
-    work = np.empty((5, BATCH), np.uint32)
+    (height, width), pixels = canvas.shape, canvas.ravel()
+    work, colours = np.empty((2, BATCH), np.uint64), np.empty(BATCH, np.uint32)
     x, y, cover = np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32)
     us, vs = np.empty(BATCH, np.float32), np.empty(BATCH, np.float32)
-    spans, colours = np.empty((height, 2), np.int64), work[0]
+    spans = np.empty((height, 2), np.int64)
     zero, half, one = float32(0), float32(0.5), float32(1)
     for index in range(len(placed)):
         card, distance_m, quad = cards[int(placed[index, 0])], placed[index, 1], placed[index, 2:]
@@ -109,7 +120,10 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
 
         level = int(log2(TEXTURE_PX / min(across_px, down_px)) + 0.7)
         level = min(max(level, 0), TEXTURE_LEVELS - 1)
-        texels, size = textures[int(card[TEXTURE]), level], float32((TEXTURE_PX >> level) * 256)
+        texels, size = (
+            (int(card[TEXTURE]) * TEXTURE_LEVELS + level) * STRIDE**2,
+            float32((TEXTURE_PX >> level) * 256),
+        )
         opacity = float32(256 * min((VISIBLE_M - distance_m) / FADE_M, 1.0))
         haze = haze_share(distance_m)
         tint = 256 * (1 - haze)
@@ -121,13 +135,26 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
         while row < end:
             first, count = row, 0
             while row < end:
-                start, stop = _span(quad, row, width)
+                v, left, right = row - quad[1], -quad[0], width - quad[0]
+                w = (wv * v + w0) / w0
+                for du, dv, px in ((su, sv, across_px), (tu, tv, down_px)):
+                    slope, at, edge = du / w0, dv * v / w0, 1 / px
+                    left, right = _narrow(left, right, slope + edge * wu / w0, at + edge * w)
+                    edge += 1
+                    left, right = _narrow(left, right, edge * wu / w0 - slope, edge * w - at)
+                start = min(ceil(left + quad[0]), width)
+                stop = max(min(ceil(right + quad[0]), width), start)
+                # Whole vectors are quicker than the few pixels left over from them.
+                stop = start + (stop - start + LANES - 1) // LANES * LANES
+                start, stop = start - max(stop - width, 0), min(stop, width)
                 if count + stop - start > BATCH:
                     break
                 spans[row, 0], spans[row, 1] = start, stop
-                u0, v0 = float32(start - quad[0]), float32(row - quad[1])
-                for i in range(stop - start):
-                    us[uint32(count + i)], vs[uint32(count + i)] = u0 + float32(int32(i)), v0
+                for part in range(0, stop - start, LANES):
+                    u0 = float32(start + part - quad[0])
+                    for i in range(LANES):
+                        to = uint64(count + part + i)
+                        us[to], vs[to] = u0 + float32(i), v
                 row, count = row + 1, count + stop - start
             for i in range(count):
                 scale = one / (wu * us[i] + wv * vs[i] + w0)
@@ -137,7 +164,7 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
                 cover[i] = int32(min(max(inside + one, zero), one) * opacity)
                 x[i] = int32(min(max(s * size - float32(128), zero), size - float32(256)))
                 y[i] = int32(min(max(t * size - float32(128), zero), size - float32(256)))
-            sample(texels, STRIDE, x, y, count, work)
+            sample(textures, texels, STRIDE, x, y, count, work, colours)
             for i in range(count):
                 c = mix(uint32(0), colours[i], cover[i])
                 cover[i] = alpha = uint32(uint32(c >> 24) + uint32(c >> 31))
@@ -150,6 +177,6 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
             for line in range(first, row):
                 start, stop = spans[line, 0], spans[line, 1]
                 for i in range(stop - start):
-                    at, to = uint32(count + i), uint32(start + i)
-                    canvas[line, to] = mix(canvas[line, to], uint32(0), cover[at]) + colours[at]
+                    here, to = uint64(count + i), uint64(line * width + start + i)
+                    pixels[to] = mix(pixels[to], uint32(0), cover[here]) + colours[here]
                 count += stop - start

@@ -5,13 +5,24 @@ So the ground has no edge and costs nothing to create, yet is sharp under the ai
 
 from collections import OrderedDict
 from collections.abc import Callable
-from math import floor, hypot, log2
+from math import floor, log2, sqrt
 
 import numpy as np
-from numba import float32, int32, uint32
+from numba import float32, int32, uint32, uint64
 from numpy.typing import NDArray
 
-from onboard_sim.render.texels import HAZE, HAZE_HALF_M, Floats, Words, kernel, mix, sample
+from onboard_sim.render.texels import (
+    HAZE,
+    HAZE_HALF_M,
+    Floats,
+    Pairs,
+    Words,
+    kernel,
+    mix,
+    pairs_of,
+    prefetch,
+    sample,
+)
 
 BLOCK_PX = 16
 TEXEL_M = 0.04  # At level 0; each level doubles it.
@@ -20,6 +31,8 @@ TILE_STEP = 256
 TILE_SIZE = 320  # Tiles overlap, so that a block always lies within one.
 KEPT_TILES = 256
 FARTHEST_M = 3000.0
+CLEAR_M = 65.0  # Nearer than this, haze is less than one level of brightness.
+ALONG, ACROSS = (np.indices((BLOCK_PX, BLOCK_PX)).reshape(2, -1) / BLOCK_PX).astype(np.float32)
 SKY = np.uint32(0x0088B4E4)
 
 Ints = NDArray[np.int64]
@@ -36,7 +49,16 @@ class GroundLayer:
         """`hits` holds what `cast` gave for the corners of the blocks."""
         wanted, choice, coarse_share = _choose_tiles(hits)
         slots = np.array([self._slot(tuple(key)) for key in wanted.tolist()], np.int64)
-        _draw_blocks(canvas, hits, self._tiles, wanted, slots, choice, coarse_share)
+        _draw_blocks(
+            canvas,
+            hits,
+            self._tiles.ravel(),
+            pairs_of(self._tiles),
+            wanted,
+            slots,
+            choice,
+            coarse_share,
+        )
 
     def _slot(self, key: tuple[int, ...]) -> int:
         if key not in self._slots:
@@ -68,7 +90,10 @@ def _choose_tiles(hits: Floats) -> tuple[Ints, Ints, Floats]:
                 n[k], e[k] = hits[y, x, 0] * depth_m, hits[y, x, 1] * depth_m
             if nearest < 1 / FARTHEST_M:
                 continue
-            across_m, along_m = hypot(n[1] - n[0], e[1] - e[0]), hypot(n[2] - n[0], e[2] - e[0])
+            across_m, along_m = (
+                sqrt((n[1] - n[0]) ** 2 + (e[1] - e[0]) ** 2),
+                sqrt((n[2] - n[0]) ** 2 + (e[2] - e[0]) ** 2),
+            )
             south, west = min(n[0], n[1], n[2], n[3]), min(e[0], e[1], e[2], e[3])
             extent_m = max(max(n[0], n[1], n[2], n[3]) - south, max(e[0], e[1], e[2], e[3]) - west)
             texel_m = max(
@@ -77,7 +102,9 @@ def _choose_tiles(hits: Floats) -> tuple[Ints, Ints, Floats]:
             )
             detail = min(max(log2(texel_m / TEXEL_M), 0.0), LEVELS - 1.0)
             # Fading from one level to the next hides the seam, which would look like motion.
-            coarse_share[row, column] = share = min(max((detail % 1 - 0.3) / 0.35, 0.0), 1.0)
+            coarse_share[row, column] = share = min(
+                max((detail - int(detail) - 0.3) / 0.25, 0.0), 1.0
+            )
             for k in range(int(share == 1), 1 + int(share > 0)):
                 level = int(detail) + k
                 step_m = TILE_STEP * TEXEL_M * (1 << level)
@@ -95,66 +122,83 @@ def _choose_tiles(hits: Floats) -> tuple[Ints, Ints, Floats]:
 
 
 @kernel
-def _spread(out: NDArray[np.float32], a: float, b: float, c: float, d: float) -> None:
-    """Fill a block between the values at its corners, given in reading order."""
-    first, across, along, twist = float32(a), float32(b - a), float32(c - a), float32(a - b - c + d)
-    for i in range(len(out)):
-        s = float32(int32(i) & int32(BLOCK_PX - 1)) * float32(1 / BLOCK_PX)
-        t = float32(int32(i) >> 4) * float32(1 / BLOCK_PX)
-        out[i] = first + s * across + t * (along + s * twist)
+def _ramp(
+    hits: Floats, row: int, column: int, axis: int, scale: float, start: float
+) -> tuple[np.float32, ...]:
+    """Terms of 1, across, along and their product, for `scale` times a hit's part less `start`."""
+    a = hits[row, column, axis] * scale - start * hits[row, column, 2]
+    b = hits[row, column + 1, axis] * scale - start * hits[row, column + 1, 2]
+    c = hits[row + 1, column, axis] * scale - start * hits[row + 1, column, 2]
+    d = hits[row + 1, column + 1, axis] * scale - start * hits[row + 1, column + 1, 2]
+    return float32(a), float32(b - a), float32(c - a), float32(a - b - c + d)
+
+
+@kernel
+def _on(ramp: tuple[np.float32, ...], i: int) -> np.float32:
+    return ramp[0] + ACROSS[i] * ramp[1] + ALONG[i] * (ramp[2] + ACROSS[i] * ramp[3])
 
 
 @kernel
 def _draw_blocks(
     canvas: Words,
     hits: Floats,
-    tiles: Words,
+    texels: Words,
+    tiles: Pairs,
     wanted: Ints,
     slots: Ints,
     choice: Ints,
     coarse_share: Floats,
 ) -> None:
     size = BLOCK_PX * BLOCK_PX
-    work = np.empty((5, size), np.uint32)
-    x, y, block = np.empty(size, np.uint32), np.empty(size, np.uint32), np.zeros(size, np.uint32)
-    north, east = np.empty(size, np.float32), np.empty(size, np.float32)
-    nearness, colours = np.empty(size, np.float32), work[0]
-    zero, last = float32(0), float32((TILE_SIZE - 1) * 256 - 1)
+    work, x, y = (
+        np.empty((2, size), np.uint64),
+        np.empty(size, np.uint32),
+        np.empty(size, np.uint32),
+    )
+    block, coarse = np.zeros(size, np.uint32), np.empty(size, np.uint32)
+    zero, last, least = float32(0), float32((TILE_SIZE - 1) * 256 - 1), float32(1 / FARTHEST_M)
+    pixels, width = canvas.ravel(), canvas.shape[1]
     for row in range(choice.shape[0]):
         for column in range(choice.shape[1]):
-            a, b = hits[row, column], hits[row, column + 1]
-            c, d = hits[row + 1, column], hits[row + 1, column + 1]
-            _spread(nearness, a[2], b[2], c[2], d[2])
-            share = uint32(256)
+            nearness = _ramp(hits, row, column, 2, 1.0, 0.0)
             for k in range(2):
                 tile = choice[row, column, k]
                 if tile < 0:
                     continue
                 scale = 256 / (TEXEL_M * (1 << wanted[tile, 0]))
-                for axis, out in enumerate((north, east)):
-                    start = wanted[tile, axis + 1] * TILE_STEP * 256
-                    _spread(
-                        out,
-                        a[axis] * scale - start * a[2],
-                        b[axis] * scale - start * b[2],
-                        c[axis] * scale - start * c[2],
-                        d[axis] * scale - start * d[2],
+                north = _ramp(hits, row, column, 0, scale, wanted[tile, 1] * TILE_STEP * 256.0)
+                east = _ramp(hits, row, column, 1, scale, wanted[tile, 2] * TILE_STEP * 256.0)
+                for i in range(size):
+                    depth_m = float32(1) / max(_on(nearness, i), least)
+                    x[i] = int32(min(max(_on(east, i) * depth_m, zero), last))
+                    y[i] = int32(min(max(_on(north, i) * depth_m, zero), last))
+                first = slots[tile] * TILE_SIZE**2
+                # Waiting for memory is half the cost, so fetch the next block's texels meanwhile.
+                for j in range(0, size, BLOCK_PX):
+                    dx, dy = (
+                        np.int64(x[j + 15]) - np.int64(x[j]),
+                        np.int64(y[j + 15]) - np.int64(y[j]),
                     )
+                    for i in range(j + 3, j + BLOCK_PX, 4):
+                        ahead = (np.int64(y[i]) + dy >> 8) * TILE_SIZE + (np.int64(x[i]) + dx >> 8)
+                        prefetch(texels, first + ahead)
+                        prefetch(texels, first + ahead + TILE_SIZE)
+                if k == 0 or choice[row, column, 0] < 0:
+                    sample(tiles, first, TILE_SIZE, x, y, size, work, block)
+                else:
+                    sample(tiles, first, TILE_SIZE, x, y, size, work, coarse)
+                    share = uint32(coarse_share[row, column] * 256)
+                    for i in range(size):
+                        block[i] = mix(block[i], coarse[i], share)
+            if nearness[0] < 1 / CLEAR_M:
                 for i in range(size):
-                    depth_m = float32(1) / max(nearness[i], float32(1 / FARTHEST_M))
-                    x[i] = int32(min(max(east[i] * depth_m, zero), last))
-                    y[i] = int32(min(max(north[i] * depth_m, zero), last))
-                sample(tiles[slots[tile]], TILE_SIZE, x, y, size, work)
-                for i in range(size):
-                    block[i] = mix(block[i], colours[i], share)
-                share = uint32(coarse_share[row, column] * 256)
-            for i in range(size):
-                clear = max(nearness[i] - float32(1 / FARTHEST_M), zero) * float32(HAZE_HALF_M)
-                haze = uint32(int32(float32(256) / (float32(1) + clear * clear)))
-                blue = uint32(int32(min(max(nearness[i] * float32(-2e4), zero), float32(256))))
-                block[i] = mix(block[i], mix(HAZE, SKY, blue), haze)
+                    near = _on(nearness, i)
+                    clear = max(near - least, zero) * float32(HAZE_HALF_M)
+                    haze = uint32(int32(float32(256) / (float32(1) + clear * clear)))
+                    blue = uint32(int32(min(max(near * float32(-2e4), zero), float32(256))))
+                    block[i] = mix(block[i], mix(HAZE, SKY, blue), haze)
             for j in range(BLOCK_PX):
+                to = (row * BLOCK_PX + j) * width + column * BLOCK_PX
+                prefetch(pixels, to + 2 * BLOCK_PX)
                 for i in range(BLOCK_PX):
-                    canvas[uint32(row * BLOCK_PX + j), uint32(column * BLOCK_PX + i)] = block[
-                        j * BLOCK_PX + i
-                    ]
+                    pixels[uint64(to + i)] = block[j * BLOCK_PX + i]

@@ -1,6 +1,6 @@
 """Draws a mover's mesh, and its shadow, finely sampled in a patch of its own."""
 
-from math import ceil, floor, sqrt
+from math import ceil, cos, floor, sin, sqrt
 
 import numpy as np
 from numba import float32, int32, uint32
@@ -14,8 +14,69 @@ Faces = NDArray[np.int64]
 
 
 @kernel
+def _ground_down_m(planes: Floats, n: float, e: float) -> float:
+    down_m = 1e9
+    for k in range(len(planes)):
+        down_m = min(down_m, planes[k, 0] * n + planes[k, 1] * e + planes[k, 2])
+    return down_m
+
+
+@kernel
+def pose(
+    resting: Floats,
+    gait: Floats,
+    cycles: float,
+    effort: float,
+    north_m: float,
+    east_m: float,
+    heading_rad: float,
+    planes: Floats,
+) -> Floats:
+    """A figure's points in the world, part of the way through its gait."""
+    frame, c, s = cycles % 1 * len(gait), cos(heading_rad), sin(heading_rad)
+    before, after, share = int(frame) % len(gait), (int(frame) + 1) % len(gait), frame % 1
+    points = np.empty_like(resting)
+    for i in range(len(points)):
+        for k in range(3):
+            moving = gait[before, i, k] + share * (gait[after, i, k] - gait[before, i, k])
+            points[i, k] = resting[i, k] + effort * (moving - resting[i, k])
+        x, y = points[i, 0], points[i, 1]
+        points[i, 0], points[i, 1] = north_m + c * x - s * y, east_m + s * x + c * y
+        points[i, 2] += _ground_down_m(planes, points[i, 0], points[i, 1])
+    return points
+
+
+@kernel
+def shadow_of(points_ned_m: Floats, sun: Floats, planes: Floats) -> Floats:
+    fallen = np.empty_like(points_ned_m)
+    for i in range(len(fallen)):
+        n, e, d = points_ned_m[i, 0], points_ned_m[i, 1], points_ned_m[i, 2]
+        along_m = (_ground_down_m(planes, n, e) - d) / sun[2]
+        fallen[i, 0], fallen[i, 1] = n + along_m * sun[0], e + along_m * sun[1]
+        fallen[i, 2] = _ground_down_m(planes, fallen[i, 0], fallen[i, 1])
+    return fallen
+
+
+@kernel
+def sunlit_share(leaf_shadows: Floats, north_m: float, east_m: float) -> float:
+    """From 0, deep in a tree's shadow, to 1."""
+    share = 1.0
+    for i in range(len(leaf_shadows)):
+        n, e = leaf_shadows[i, 0] - north_m, leaf_shadows[i, 1] - east_m
+        if n * n + e * e < 25:
+            share = min(share, 0.7 + sqrt(n * n + e * e) - leaf_shadows[i, 2])
+    return max(share, 0.0)
+
+
+@kernel
 def light(
-    points_ned_m: Floats, faces: Faces, colours: Floats, sun: Floats, sunlit: float, depth_m: float
+    points_ned_m: Floats,
+    faces: Faces,
+    materials: Faces,
+    palette: Floats,
+    sun: Floats,
+    sunlit: float,
+    depth_m: float,
 ) -> Words:
     """Each face's colour; `sun` points at the sun."""
     lit, p, haze = np.empty(len(faces), np.uint32), points_ned_m, uint32(256 * haze_share(depth_m))
@@ -29,7 +90,7 @@ def light(
         level = AMBIENT * (1 - 0.12 * d * scale) + 0.55 * sunlit * facing
         word = 0
         for channel in range(3):
-            word |= int(min(colours[i, channel] * level, BRIGHTEST)) << 8 * channel
+            word |= int(min(palette[materials[i], channel] * level, BRIGHTEST)) << 8 * channel
         lit[i] = mix(uint32(word), HAZE, haze) | 0xFF000000
     return lit
 

@@ -43,6 +43,10 @@ class Optics:
             straight = bent / (1 + self.k1 * r2 + self.k2 * r2**2)
         return cv2.convertPointsToHomogeneous(straight).reshape(-1, 3)
 
+    def rows_of(self, rays_cam: Floats) -> Floats:
+        r2 = rays_cam[:, 0] ** 2 + rays_cam[:, 1] ** 2
+        return self.cy + self.focal_px * rays_cam[:, 1] * (1 + self.k1 * r2 + self.k2 * r2**2)
+
 
 def sweep(first: Floats, last: Floats) -> Floats:
     """The camera during one readout: its middle row's pose, and the change from first to last.
@@ -56,7 +60,7 @@ def sweep(first: Floats, last: Floats) -> Floats:
 def project(view: Floats, lens: Floats, n: float, e: float, d: float) -> tuple[float, float, float]:
     """A point's column, row and depth, seen from where the camera was when it read that row."""
     u = v = depth_m = late = 0.0
-    for _ in range(3):
+    for _ in range(2):
         x = y = depth_m = 0.0
         for axis, place_m in enumerate((n, e, d)):
             offset_m = place_m - view[0, 3, axis] - late * view[1, 3, axis]

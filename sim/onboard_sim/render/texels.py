@@ -1,10 +1,15 @@
 """Arithmetic on packed BGRA words, two channels to a multiplication, in loops that vectorise."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit, uint32
+from llvmlite import ir
+from numba import njit, types, uint32, uint64
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Words = NDArray[np.uint32]
+Pairs = NDArray[np.uint64]
 Floats = NDArray[np.float64]
 
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -29,20 +34,41 @@ def mix(a: np.uint32, b: np.uint32, share: np.uint32) -> np.uint32:
     return uint32((uint32(even >> 8) & PAIR) | (odd & ~PAIR))
 
 
+def pairs_of(texels: Words) -> Pairs:
+    """Each texel with its right-hand neighbour, in one word that costs one fetch."""
+    return np.ndarray((texels.size - 1,), np.uint64, texels, strides=(4,))
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to load `array[index]` soon. An index out of range is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        byte, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), byte)
+        form = ir.FunctionType(ir.VoidType(), [byte, number, number, number])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [byte], form)
+        builder.call(call, [address, number(0), number(3), number(1)])
+
+    return types.void(array, types.int64), generate
+
+
 @kernel
-def sample(texels: Words, stride: int, x: Words, y: Words, count: int, work: Words) -> None:
-    """Interpolate at (x, y), in 256ths of a texel, leaving the colours in `work[0]`."""
-    a, b, c, d, index = work[0], work[1], work[2], work[3], work[4]
+def sample(
+    pairs: Pairs, first: int, stride: int, x: Words, y: Words, count: int, work: Pairs, out: Words
+) -> None:
+    """Interpolate the texture that starts at `first`, at (x, y) in 256ths of a texel."""
     for i in range(count):
-        index[i] = uint32(y[i] >> 8) * uint32(stride) + uint32(x[i] >> 8)
+        out[i] = uint32(uint32(uint32(y[i] >> 8) * uint32(stride)) + uint32(x[i] >> 8))
     # Fetching has a loop of its own, so that the arithmetic around it runs in SIMD.
-    right, below, across = texels[1:], texels[stride:], texels[stride + 1 :]
     for i in range(count):
-        at = index[i]
-        a[i], b[i], c[i], d[i] = texels[at], right[at], below[at], across[at]
+        at = uint64(out[i]) + uint64(first)
+        work[0, i], work[1, i] = pairs[at], pairs[at + uint64(stride)]
     for i in range(count):
         fx, fy = uint32(x[i] & 255), uint32(y[i] & 255)
-        a[i] = mix(mix(a[i], b[i], fx), mix(c[i], d[i], fx), fy)
+        upper = mix(uint32(work[0, i]), uint32(work[0, i] >> 32), fx)
+        out[i] = mix(upper, mix(uint32(work[1, i]), uint32(work[1, i] >> 32), fx), fy)
 
 
 @kernel

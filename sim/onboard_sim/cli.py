@@ -1,0 +1,91 @@
+"""The `onboard-sim` command. Heavy libraries load only once a flight is asked for."""
+
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from onboard.cli.shell import progress, run
+from onboard.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Autopilot(str, Enum):
+    ARDUPILOT = "ardupilot"
+    PX4 = "px4"
+
+
+@app.callback()
+def about() -> None:
+    """Fly onboard in a simulated world, and score it against the truth."""
+
+
+@app.command()
+def fly(
+    scenario: Annotated[
+        str,
+        typer.Argument(help="walker, cyclist, car, occlusion, approach, hills, or a YAML file."),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")],
+    seed: Annotated[int, typer.Option(min=0, help="Varies the path, scene and errors.")] = 0,
+    autopilot: Annotated[Autopilot, typer.Option(case_sensitive=False)] = Autopilot.ARDUPILOT,
+    ground: Annotated[
+        Path | None,
+        typer.Option(help="A picture from above, to cover the ground.", metavar="IMAGE"),
+    ] = None,
+    ground_scale: Annotated[
+        float, typer.Option(min=0.005, max=5, help="Metres to each of its pixels.")
+    ] = 0.05,
+    seconds: Annotated[
+        float | None, typer.Option(min=1, max=7200, help="Fly this long, not the scenario's time.")
+    ] = None,
+    config: Annotated[
+        str, typer.Option(help="The service's configuration, to try your own.", metavar="FILE")
+    ] = "sim",
+    as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
+) -> None:
+    """Fly a scenario, print its figures, and leave a video, a recording and a report."""
+    from onboard_sim.scenario import load_scenario
+
+    plan = load_scenario(scenario)
+    if seconds is not None:
+        plan = plan.model_copy(update={"duration_s": seconds})
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+
+    from onboard_sim.filming import film
+    from onboard_sim.flight import Flight
+    from onboard_sim.surface import read_photo
+
+    photo = read_photo(ground) if ground else None
+    flight = Flight(
+        plan,
+        autopilot.value,
+        seed,
+        photo=photo,
+        photo_texel_m=ground_scale,
+        folder=out,
+        base_config=config,
+    )
+    metrics = film(flight, out, lambda steps: progress(steps, f"Flying {plan.name}", len(steps)))
+    print(json.dumps(metrics, indent=2) if as_json else _summary(metrics, out))
+
+
+def _summary(metrics: dict[str, Any], out: Path) -> str:
+    from onboard_sim.results import labelled, title
+
+    rows = [f"  {label:<42}{text:>9}" for label, text in labelled(metrics)]
+    files = [f"  {out / name}" for name in ("report.html", "flight.mp4")]
+    return "\n".join([f"Simulated flight: {title(metrics)}", *rows, "Look at:", *files])
+
+
+def main() -> None:
+    run(app)

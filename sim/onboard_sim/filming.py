@@ -1,0 +1,59 @@
+"""Flies with the recorder, the cameras and a ground station's log all running."""
+
+import struct
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from math import ceil
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from onboard.files.output import replacing
+from onboard.files.video import VideoWriter
+from onboard.flights.recorder import Recorder
+from onboard.flights.video import FlightVideo
+from onboard.records import Sighting
+from onboard.vision.frame import Frame
+from onboard_sim.camera import FPS
+from onboard_sim.flight import Flight
+from onboard_sim.results import write_results
+from onboard_sim.vehicle.port import Port
+
+LOG_EPOCH_S = 1_780_000_000  # Any date would do, and a fixed one lets a seed repeat.
+
+
+class GroundLog:
+    """A .tlog: each packet after the time of its arrival, in microseconds."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._port = file, Port()
+
+    def journal(self, kind: str, now_s: float, value: Any) -> None:
+        for message in self._port.parse(value) if kind == "received" else ():
+            stamp = struct.pack(">Q", round((LOG_EPOCH_S + now_s) * 1e6))
+            self._file.write(stamp + message.get_msgbuf())
+
+
+def film(
+    flight: Flight, out: Path, progress: Callable[[range], Iterable[int]] = iter
+) -> dict[str, Any]:
+    """Fly to the end, write every output, and return the metrics."""
+    duration_s = flight.world.scenario.duration_s
+    with ExitStack() as stack:
+        enter = stack.enter_context
+        recording = enter(replacing(out / "flight.mcap"))
+        recording.unlink()  # The recorder never writes over a file.
+        recorder = enter(Recorder(flight.config, recording, flight.companion.terrain))
+        log = GroundLog(enter(enter(replacing(out / "flight.tlog")).open("wb")))
+        marked = enter(FlightVideo(out / "flight.mp4", FPS))
+        plain = enter(VideoWriter(out / "camera.mp4", FPS))
+
+        def watch(frame: Frame, sighting: Sighting) -> None:
+            recorder.frame(frame)
+            marked.write(frame.image, sighting, flight.decisions[-1] if flight.decisions else None)
+            plain.write(frame.image)
+
+        flight.journals += [recorder.journal, log.journal]
+        flight.watchers.append(watch)
+        for second in progress(range(ceil(duration_s))):
+            flight.run_until(min(second + 1, duration_s))
+    return write_results(out, flight.judge, flight.score(), flight.vehicle.autopilot)

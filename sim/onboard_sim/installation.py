@@ -1,0 +1,33 @@
+"""All that the service is told: what an integrator would have set up before the flight."""
+
+from pathlib import Path
+from typing import Any
+
+from onboard.config import Config, load_config
+from onboard.files.calibration import opencv_yaml
+from onboard.files.output import replacing
+from onboard_sim.camera import FIXED_PITCH_DEG, Camera
+
+LENS_FILE, TERRAIN_FILE = "lens.yaml", "terrain.tif"
+CALIBRATION_RMS_PX = 0.3
+
+
+def install(
+    camera: Camera, folder: Path, overrides: dict[str, Any] | None = None, base: str | Path = "sim"
+) -> Config:
+    """Write the lens calibration, and the terrain if there is a slope, and configure for them."""
+    world, scenario, folder = camera.world, camera.world.scenario, folder.absolute()
+    gimbal = scenario.camera == "gimbal"
+    with replacing(folder / LENS_FILE) as partial:
+        partial.write_text(opencv_yaml(camera.calibration, CALIBRATION_RMS_PX))
+    if scenario.slope:
+        world.ground.write_terrain(folder / TERRAIN_FILE, world.origin, world.reach_m)
+    settings = {
+        "lens": {"calibration": folder / LENS_FILE},
+        "terrain": folder / TERRAIN_FILE if scenario.slope else None,
+        "mount.gimbal": gimbal,
+        "mount.pitch_deg": 0.0 if gimbal else FIXED_PITCH_DEG,
+        "follow.distance_m": scenario.standoff_m,
+        "follow.height_m": scenario.height_m,
+    }
+    return load_config(base, settings | (overrides or {}))

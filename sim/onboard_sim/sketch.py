@@ -1,0 +1,77 @@
+"""Noisy boxes and flow in place of pictures and vision: quick, and never used for figures."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from onboard.geometry.frames import Floats
+from onboard.records import Cue, Sighting
+from onboard.tracking.locator import FlowSample
+from onboard.vision.frame import Box, Frame
+from onboard_sim.camera import SIZE, Camera
+from onboard_sim.render.optics import project_all
+from onboard_sim.renderer import Seen, box_around
+
+BLANK = np.broadcast_to(np.uint8(0), (SIZE[1], SIZE[0], 3))
+BOX_NOISE_PX = 1.0
+FLOW_NOISE_PX = 0.25
+COAST_S = 2.0
+
+
+def outline(camera: Camera, view: Floats, time_s: float, hidden: bool) -> list[Seen]:
+    """The subject's true box, if it is within the picture."""
+    points_ned_m = camera.world.subject.points_ned_m(time_s)
+    box = box_around(project_all(view, camera.optics.packed, points_ned_m), camera.optics)
+    return [Seen(0, box, float(not hidden))] if box else []
+
+
+class SketchEye:
+    """Stands in for the service's Eye, so it alone is shown the truth."""
+
+    def __init__(
+        self, camera: Camera, truth_of: Callable[[Frame], tuple[Floats, list[Seen]]]
+    ) -> None:
+        self._camera, self._truth_of = camera, truth_of
+        self._rng = camera.world.rng("sketch")
+        self._points_px = (np.indices((8, 5)).reshape(2, -1).T + 0.5) / (8, 5) * SIZE
+        self._rays_cam = camera.optics.rays_cam(self._points_px)
+        self._previous: tuple[Frame, Floats] | None = None
+        self._selection_id, self._on_subject = 0, False
+        self._box, self._seen_s = Box(0, 0, 1, 1), -np.inf
+
+    def look(self, frame: Frame, cue: Cue) -> Sighting:
+        view, seen = self._truth_of(frame)
+        head = frame.index, frame.stamp_s, frame.arrived_s, SIZE, cue.selection_id
+        flow, self._previous = self._flow(frame, view), (frame, view)
+        if (select := cue.selection) is None:
+            return Sighting(*head, flow=flow)
+        true_box = seen[0].box if seen and seen[0].visible else None
+        if cue.selection_id != self._selection_id:
+            x, y, w, h = (
+                np.array((select.x, select.y, select.w, select.h)) * (*SIZE, *SIZE)
+            ).tolist()
+            self._selection_id, self._box = cue.selection_id, Box(x - 5, y - 5, w + 10, h + 10)
+            self._on_subject = true_box is not None and true_box.overlap(self._box) > 0
+            self._seen_s = -np.inf
+        if true_box is None or not self._on_subject:
+            state = "coasting" if frame.stamp_s - self._seen_s < COAST_S else "lost"
+            return Sighting(*head, self._box, 0.0, state, flow)
+        x, y, w, h = (true_box + self._rng.normal(0, BOX_NOISE_PX, 4)).tolist()
+        self._box, self._seen_s = Box(x, y, max(w, 1.0), max(h, 1.0)), frame.stamp_s
+        return Sighting(*head, self._box, 0.9, "tracking", flow)
+
+    def _flow(self, frame: Frame, view: Floats) -> FlowSample | None:
+        if self._previous is None or frame.stamp_s <= self._previous[0].stamp_s:
+            return None
+        before, before_view = self._previous
+        ground_ned_m = self._camera.ground_points(before_view, self._rays_cam)
+        now_px = self._camera.pixels(view, ground_ned_m)
+        now_px += self._rng.normal(0, FLOW_NOISE_PX, now_px.shape)
+        kept = ((now_px >= 0) & (now_px < SIZE)).all(axis=1)
+        return FlowSample.thinned(
+            before.stamp_s,
+            frame.stamp_s,
+            self._points_px[kept],
+            now_px[kept],
+            frame.index - before.index,
+        )
