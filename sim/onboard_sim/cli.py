@@ -1,7 +1,10 @@
 """The `onboard-sim` command. Heavy libraries load only once a flight is asked for."""
 
 import json
+import sys
+from collections.abc import Iterable
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +12,8 @@ import typer
 
 from onboard.cli.shell import progress, run
 from onboard.errors import InputError
+
+LIVE_S = 600.0
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,32 +55,66 @@ def fly(
     config: Annotated[
         str, typer.Option(help="The service's configuration, to try your own.", metavar="FILE")
     ] = "sim",
+    connect: Annotated[
+        str | None,
+        typer.Option(help="Fly the ArduPilot or PX4 SITL at this address.", metavar="URL"),
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Fly in real time, with you at the web console.")
+    ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The console's, with --live. 0 takes a free one.")
+    ] = 8080,
     as_json: Annotated[bool, typer.Option("--json", help="Print metrics.json.")] = False,
 ) -> None:
     """Fly a scenario, print its figures, and leave a video, a recording and a report."""
     from onboard_sim.scenario import load_scenario
 
     plan = load_scenario(scenario)
+    if live and connect:
+        raise InputError("--live flies the built-in vehicle. Give either it or --connect.")
+    if live and seconds is None:
+        seconds = LIVE_S
     if seconds is not None:
         plan = plan.model_copy(update={"duration_s": seconds})
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
 
-    from onboard_sim.filming import film
-    from onboard_sim.flight import Flight
+    from onboard_sim.camera import Camera
     from onboard_sim.surface import read_photo
 
     photo = read_photo(ground) if ground else None
-    flight = Flight(
-        plan,
-        autopilot.value,
-        seed,
-        photo=photo,
-        photo_texel_m=ground_scale,
-        folder=out,
-        base_config=config,
-    )
-    metrics = film(flight, out, lambda steps: progress(steps, f"Flying {plan.name}", len(steps)))
+    camera_for = partial(Camera, photo=photo, photo_texel_m=ground_scale)
+
+    def watched(steps: range) -> Iterable[int]:
+        return progress(steps, f"Flying {plan.name}", len(steps))
+
+    if connect:
+        from onboard_sim.realtime.commands import fly_connected
+
+        metrics = fly_connected(plan, connect, out, seed, camera_for, config, watched)
+    elif live:
+        from onboard_sim.realtime.commands import fly_live
+
+        def invite(url: str) -> None:
+            advice = "Open the console, select a subject and press Engage. Ctrl-C ends the flight."
+            print(advice, url, sep="\n", flush=True, file=sys.stderr if as_json else sys.stdout)
+
+        metrics = fly_live(plan, autopilot.value, out, seed, camera_for, config, port, invite)
+    else:
+        from onboard_sim.filming import film
+        from onboard_sim.flight import Flight
+
+        flight = Flight(
+            plan,
+            autopilot.value,
+            seed,
+            photo=photo,
+            photo_texel_m=ground_scale,
+            folder=out,
+            base_config=config,
+        )
+        metrics = film(flight, out, watched)
     print(json.dumps(metrics, indent=2) if as_json else _summary(metrics, out))
 
 

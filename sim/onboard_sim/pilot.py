@@ -72,9 +72,10 @@ class Pilot:
     def hear(self, message: Any) -> None:
         kind = message.get_type()
         if kind == "HEARTBEAT" and sender(message) == AUTOPILOT:
+            self.armed = bool(message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+        if kind in ("HEARTBEAT", "CURRENT_MODE") and sender(message) == AUTOPILOT:
             named = (name for name, number in self._modes.items() if number == message.custom_mode)
             self.mode = next(named, "other")
-            self.armed = bool(message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
             if self._tries < TRIES and self.mode == self._wanted:
                 self._tries = 0
             if self.mode == "guided" and self.selection and self.engaged_at_s is None:

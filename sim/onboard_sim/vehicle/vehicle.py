@@ -2,7 +2,8 @@
 
 from cmath import rect
 from collections.abc import Callable
-from math import pi, radians
+from dataclasses import replace
+from math import atan2, pi, radians
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from onboard_sim.vehicle.port import AUTOPILOT, Port
 from onboard_sim.vehicle.px4 import Px4
 from onboard_sim.vehicle.setpoints import Received
 from onboard_sim.vehicle.telemetry import Telemetry
+from onboard_sim.world import World
 
 FIRMWARES: dict[str, type[Firmware]] = {"ardupilot": ArduPilot, "px4": Px4}
 STANDARD = Conditions()
@@ -73,6 +75,24 @@ class Vehicle:
         self._announced_mode = self.mode
         self._trajectory = Trajectory()
         self._remember()
+
+    @classmethod
+    def over(cls, world: World, autopilot: str, conditions: Conditions = STANDARD) -> "Vehicle":
+        """At the world's start and in its wind, with the camera on the subject."""
+        scenario = world.scenario
+        if conditions.wind_from_rad is None:
+            conditions = replace(conditions, wind_from_rad=world.wind_from_rad)
+        return cls(
+            autopilot,
+            world.rng(f"vehicle {autopilot}"),
+            conditions,
+            origin=world.origin,
+            start_ned_m=world.start_ned_m,
+            start_yaw_rad=world.start_yaw_rad,
+            gimbal=scenario.camera == "gimbal",
+            gimbal_pitch_rad=-atan2(scenario.height_m, scenario.standoff_m),
+            ground_down_m=world.ground.down_m,
+        )
 
     @property
     def mode(self) -> str:

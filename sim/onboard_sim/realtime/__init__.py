@@ -1,0 +1,1 @@
+"""Flights on the wall clock, with the real service as a process of its own."""

@@ -1,0 +1,83 @@
+"""Serves the rendered camera as a network camera does: MJPEG over TCP, on loopback."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from math import inf
+from typing import NamedTuple
+
+import av
+import cv2
+
+from onboard_sim.camera import FPS, SIZE, Shot
+from onboard_sim.renderer import Seen
+
+RENDERED_AFTER_S = 0.065  # With rendering and encoding, a frame arrives about 80 ms late.
+QUALITY = 90
+
+
+class Served(NamedTuple):
+    exposed_s: float
+    stamp_s: float  # As a reader will reckon it, from the promptest frame so far.
+    seen: list[Seen]
+
+
+class CameraServer:
+    """When rendering falls behind it skips frames, and never delays them."""
+
+    def __init__(self, shoot: Callable[[float], Shot]) -> None:
+        self.served: list[Served] = []
+        self._shoot = shoot
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener.settimeout(0.2)
+        self.url = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="camera", daemon=True)
+        self._zero_s = 0.0
+
+    def start(self, zero_s: float) -> None:
+        """Frames are timed from this reading of the monotonic clock."""
+        self._zero_s = zero_s
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._listener.close()
+
+    def _serve(self) -> None:
+        while not self._stopping.is_set():
+            # A reader that has left, or none yet: either way, wait for the next.
+            with suppress(OSError, av.FFmpegError), self._listener.accept()[0] as reader:
+                reader.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                reader.settimeout(2.0)
+                self._stream(reader)
+
+    def _stream(self, reader: socket.socket) -> None:
+        options = {"flush_packets": "1", "write_index": "0"}
+        with reader.makefile("wb") as file, av.open(file, "w", "nut", options) as container:
+            stream = container.add_stream("mjpeg", round(FPS))
+            stream.width, stream.height, stream.pix_fmt = *SIZE, "yuvj420p"
+            index, promptest_s = 0, inf
+            while True:
+                index = max(index + 1, int((self._now_s() - RENDERED_AFTER_S) * FPS))
+                exposed_s = index / FPS
+                if self._stopping.wait(exposed_s + RENDERED_AFTER_S - self._now_s()):
+                    return
+                shot = self._shoot(exposed_s)
+                jpeg = cv2.imencode(".jpg", shot.image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1]
+                packet = av.Packet(jpeg.tobytes())
+                packet.stream, packet.time_base = stream, Fraction(1, round(FPS))
+                packet.pts = packet.dts = index
+                packet.is_keyframe = True
+                container.mux(packet)
+                file.flush()
+                promptest_s = min(promptest_s, self._now_s() - exposed_s)
+                self.served.append(Served(exposed_s, exposed_s + promptest_s, shot.seen))
+
+    def _now_s(self) -> float:
+        return time.monotonic() - self._zero_s

@@ -1,0 +1,107 @@
+"""`onboard-sim fly --connect` and `--live`."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from onboard.errors import InputError
+from onboard.link.settings import parse_url
+from onboard_sim.camera import Camera
+from onboard_sim.pilot import REACTION_S
+from onboard_sim.realtime.crew import Crew
+from onboard_sim.realtime.debrief import write_outputs
+from onboard_sim.realtime.flight import RealTimeFlight
+from onboard_sim.realtime.sitl import Sitl
+from onboard_sim.routes import Script
+from onboard_sim.scenario import Scenario
+from onboard_sim.vehicle import Vehicle
+from onboard_sim.world import World
+
+SITL_TOP_SPEED_MPS = 8.0
+ENGAGE_WITHIN_S = 30.0
+
+Lensed = Callable[[World], Camera]
+
+
+@contextmanager
+def connected(
+    scenario: Scenario,
+    url: str,
+    seed: int = 0,
+    camera_for: Lensed = Camera,
+    base_config: str | Path = "sim",
+    *,
+    script: Script | None = None,
+    parameters: Callable[[str], dict[str, float]] = lambda autopilot: {},
+) -> Iterator[tuple[RealTimeFlight, Sitl]]:
+    """A flight on a SITL, begun from a hover. The aircraft is sent home afterwards."""
+    try:
+        parse_url(url)
+    except ValueError as error:
+        raise InputError(f"--connect: {error}.") from None
+    sitl = Sitl(url)
+    with closing(sitl.transport):
+        crew = Crew(sitl)
+        crew.set_parameters(parameters(sitl.autopilot))
+        air = {"wind_mps": 0.0, "top_speed_mps": SITL_TOP_SPEED_MPS}
+        world = World(scenario, seed, script=script, origin=crew.origin, **air)
+        with RealTimeFlight(camera_for(world), sitl, None, base_config) as flight:
+            crew.take_position(world, also_until=lambda: flight.service.ready)
+            flight.begin()
+            try:
+                yield flight, sitl
+            finally:
+                crew.switch("rtl")
+
+
+def fly_connected(
+    scenario: Scenario,
+    url: str,
+    out: Path,
+    seed: int = 0,
+    camera_for: Lensed = Camera,
+    base_config: str | Path = "sim",
+    progress: Callable[[range], Iterable[int]] = iter,
+) -> dict[str, Any]:
+    with connected(scenario, url, seed, camera_for, base_config) as (flight, sitl):
+        engaged = flight.run_until(lambda: flight.scenario_s > 0, ENGAGE_WITHIN_S)
+        for second in progress(range(ceil(scenario.duration_s) if engaged else 0)):
+            flight.run_until(lambda: flight.scenario_s > min(second + 1, scenario.duration_s))  # noqa: B023
+        flight.finish()
+        return write_outputs(flight, out, sitl_version=sitl.version)
+
+
+def fly_live(
+    scenario: Scenario,
+    autopilot: str,
+    out: Path,
+    seed: int,
+    camera_for: Lensed,
+    base_config: str | Path,
+    port: int,
+    on_console: Callable[[str], None],
+) -> dict[str, Any]:
+    """The user is the operator. It lasts until the route's end, an interrupt or SIGTERM."""
+    world = World(scenario, seed)
+    console = {"console.enabled": True, "console.port": port}
+    vehicle, ending = Vehicle.over(world, autopilot), threading.Event()
+    with RealTimeFlight(camera_for(world), vehicle, console, base_config) as flight:
+        flight.operator, service = False, flight.service
+        flight.begin()
+        flight.run_until(lambda: service.ready and service.said("console at "))
+        address = service.said("console at ")[0].split()[-1]
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: ending.set())
+        on_console(f"{address}?token={(flight.folder / 'token').read_text().strip()}")
+        presses = 0
+        while service.running and not ending.is_set() and flight.scenario_s < scenario.duration_s:
+            flight.run_for(0.1)
+            presses, before = len(service.said("operator: Engage")), presses
+            if presses > before and vehicle.mode != "guided":
+                flight.pilot.switch("guided", REACTION_S)
+        flight.finish()
+        return write_outputs(flight, out)

@@ -1,0 +1,170 @@
+"""Gets a SITL ready, as its pilot would: parameters, take-off, and a hover facing the subject."""
+
+import time
+from collections.abc import Callable
+from math import atan2, degrees, hypot, inf, isclose, nan
+
+from pymavlink.dialects.v20 import all as mavlink
+
+from onboard.errors import InputError
+from onboard.geometry.frames import euler_from_rotation, wrap_pi
+from onboard.geometry.geodesy import Origin
+from onboard_sim.pilot import Pilot
+from onboard_sim.realtime.sitl import AIRBORNE_M, TRUTHS, Sitl
+from onboard_sim.vehicle.commands import bytewise
+from onboard_sim.vehicle.port import AUTOPILOT
+from onboard_sim.world import World
+
+PARAMETERS = {
+    "ardupilot": {"GUID_TIMEOUT": 0.5},
+    "px4": {"COM_OF_LOSS_T": 0.5, "COM_OBL_RC_ACT": 5, "SIH_KDV": 0.4},
+}
+STREAMS_HZ = {
+    "ATTITUDE": 50,
+    "LOCAL_POSITION_NED": 25,
+    "GLOBAL_POSITION_INT": 5,
+    "HOME_POSITION": 1,
+}
+GIMBAL_FIXES = {
+    "ardupilot": "MNT1_TYPE 1, MNT1_PITCH_MIN -90, and SERVO9 to 11_FUNCTION 6, 7 and 8",
+    "px4": "MNT_MODE_IN 4, MNT_MODE_OUT 0 and MNT_RANGE_PITCH 180",
+}
+POSITION_YAW = 2552
+ANSWER_S = 15.0
+TAKE_OFF_S = 300.0  # ArduPilot's estimator alone takes 45 s.
+
+
+class Crew:
+    def __init__(self, sitl: Sitl) -> None:
+        """Refuses whatever is not a simulator, before anything is changed or armed."""
+        self._sitl = sitl
+        self._pilot = Pilot("ardupilot")
+        url = sitl.transport.url
+        if not self._wait(lambda: sitl.autopilot):
+            cause = sitl.transport.problem or f"No ArduPilot or PX4 with system id 1 is on {url}"
+            raise InputError(
+                f"{cause}. A SITL is usually at tcp:127.0.0.1:5760 (ArduPilot) "
+                "or udpin:127.0.0.1:14540 (PX4)."
+            )
+        self._pilot = Pilot(sitl.autopilot)
+        truth = TRUTHS[sitl.autopilot]
+        if not self._wait(lambda: any(sitl.true_place), lambda: self._stream(truth, 100)):
+            raise InputError(
+                f"The autopilot on {url} sends no {truth}, so it is not a simulator and will not "
+                "be flown. Give --connect the address of a SITL."
+            )
+        version = mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAVLINK_MSG_ID_AUTOPILOT_VERSION
+        self._wait(
+            lambda: "AUTOPILOT_VERSION" in sitl.newest, lambda: self._pilot.command(*version)
+        )
+        for name, rate_hz in STREAMS_HZ.items():
+            self._stream(name, rate_hz)
+        sitl.origin = self.origin = self._find_home()
+        self.set_parameters(PARAMETERS[sitl.autopilot])
+
+    def set_parameters(self, wanted: dict[str, float]) -> None:
+        """Integers are given as int."""
+        sitl, codec = self._sitl, self._pilot.port.codec
+
+        def unset() -> list[str]:
+            known = sitl.parameters
+            return [n for n in wanted if not isclose(known.get(n, nan), wanted[n], abs_tol=1e-4)]
+
+        def send() -> None:
+            for name in unset():
+                value, kind = wanted[name], mavlink.MAV_PARAM_TYPE_REAL32
+                if isinstance(value, int) and sitl.autopilot == "px4":
+                    value, kind = bytewise(value), mavlink.MAV_PARAM_TYPE_INT32
+                codec.param_set_send(*AUTOPILOT, name.encode(), value, kind)
+
+        if not self._wait(lambda: not unset(), send):
+            raise InputError(
+                f"The SITL does not take {', '.join(unset())}. Use a copter, with SIH."
+            )
+
+    def take_position(self, world: World, also_until: Callable[[], bool]) -> None:
+        """End in the pilot's own mode, at the world's start."""
+        sitl, scenario = self._sitl, world.scenario
+        sitl.gimbal = scenario.camera == "gimbal"
+        if sitl.gimbal:
+            self._find_gimbal()
+
+        def arrived() -> bool:
+            if sitl.height_m < AIRBORNE_M:
+                return False
+            pose = sitl.truth_at(inf)
+            turn_rad = wrap_pi(euler_from_rotation(pose.ned_from_body)[2] - world.start_yaw_rad)
+            near = hypot(*(pose.position_ned_m - world.start_ned_m)) < 1
+            return near and hypot(*pose.velocity_ned_mps) < 0.3 and abs(turn_rad) < 0.15
+
+        if not self._wait(arrived, lambda: self._fly_to(world), TAKE_OFF_S, 0.2):
+            said = "; ".join(sitl.texts[-3:]) or "nothing"
+            raise InputError(f"The SITL did not reach its start. Restart it. It last said: {said}.")
+        self._wait(also_until, lambda: self._fly_to(world), TAKE_OFF_S, 0.2)
+        if sitl.gimbal:
+            self._point_gimbal(-degrees(atan2(scenario.height_m, scenario.standoff_m)))
+        self.switch("loiter")
+
+    def switch(self, mode: str) -> None:
+        self._pilot.switch(mode)
+        self._wait(lambda: self._sitl.mode == mode)
+
+    def _find_home(self) -> Origin:
+        sitl = self._sitl
+        if not sitl.observer.armed:
+            return Origin(*sitl.true_place)
+        if not self._wait(lambda: "HOME_POSITION" in sitl.newest):
+            raise InputError("The SITL is armed but has no home. Restart it.")
+        home = sitl.newest["HOME_POSITION"]
+        return Origin(home.latitude / 1e7, home.longitude / 1e7, home.altitude / 1e3)
+
+    def _fly_to(self, world: World) -> None:
+        sitl, pilot = self._sitl, self._pilot
+        if "LOCAL_POSITION_NED" not in sitl.newest:
+            return
+        if sitl.autopilot == "px4" or sitl.height_m > AIRBORNE_M:
+            pilot.port.codec.set_position_target_local_ned_send(
+                *(0, *AUTOPILOT, mavlink.MAV_FRAME_LOCAL_NED, POSITION_YAW),
+                *(*sitl.local_ned_m(world.start_ned_m), *[0] * 6, world.start_yaw_rad, 0),
+            )
+        if sitl.mode != "guided":
+            pilot.switch("guided")
+        elif not sitl.observer.armed:
+            pilot.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
+        elif sitl.autopilot == "ardupilot" and sitl.height_m < 0.5:
+            pilot.command(mavlink.MAV_CMD_NAV_TAKEOFF, *[0] * 6, world.scenario.height_m)
+
+    def _find_gimbal(self) -> None:
+        sitl, status = self._sitl, "GIMBAL_DEVICE_ATTITUDE_STATUS"
+        sitl.newest.pop(status, None)
+        if not self._wait(lambda: status in sitl.newest, lambda: self._stream(status, 50)):
+            fix = GIMBAL_FIXES[sitl.autopilot]
+            raise InputError(f"This scenario needs a gimbal. Set {fix}, and restart the SITL.")
+
+    def _point_gimbal(self, pitch_deg: float) -> None:
+        self._pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_CONFIGURE, -2, -2, -1, -1)
+        self._pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_PITCHYAW, pitch_deg, 0, nan, nan)
+
+    def _stream(self, name: str, rate_hz: float) -> None:
+        message_id = getattr(mavlink, f"MAVLINK_MSG_ID_{name}")
+        self._pilot.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, message_id, 1e6 / rate_hz)
+
+    def _wait(
+        self,
+        done: Callable[[], object],
+        nudge: Callable[[], None] = lambda: None,
+        within_s: float = ANSWER_S,
+        every_s: float = 0.5,
+    ) -> bool:
+        sitl = self._sitl
+        started_s = nudge_s = time.monotonic()
+        while (now_s := time.monotonic()) < started_s + within_s:
+            if now_s >= nudge_s:
+                nudge_s = now_s + every_s
+                nudge()
+            sitl.from_ground_station(self._pilot.step(sitl.to_ground_station(), now_s))
+            time.sleep(0.01)
+            sitl.advance(now_s)
+            if done():
+                return True
+        return False

@@ -1,0 +1,83 @@
+"""Scores a real-time flight, by laying the service's recording beside the truth."""
+
+import shutil
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from onboard.files.output import replacing
+from onboard.flights.recording import Recording
+from onboard.flights.replay import Changes, replay
+from onboard.records import Decision
+from onboard_sim.realtime.flight import RealTimeFlight
+from onboard_sim.results import write_results
+from onboard_sim.scoring import Judge
+from onboard_sim.violations import Fence
+
+DECISION_LASTS_S = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Debrief:
+    """On the first recording's clock, as its report is."""
+
+    judge: Judge
+    decisions: list[Decision]
+    figures: dict[str, Any]
+    recording: Path
+
+
+def debrief(flight: RealTimeFlight) -> Debrief:
+    """Call it once, after the flight's `finish`."""
+    paths = sorted(flight.config.record.folder.rglob("*.mcap"))
+    if not paths:
+        raise RuntimeError("The service recorded nothing:\n" + "\n".join(flight.service.log))
+    recordings = [Recording(path) for path in paths]
+    start_s = recordings[0].header.start_s
+    later_s = flight.zero_s - start_s
+    flight.route.late_s += later_s
+    judge, served, decisions = Judge(flight.world), flight.server.served, []
+    stamps_s = [flight.zero_s + frame.stamp_s for frame in served]
+    for recording in recordings:
+        for kind, _, value in recording.entries(("sighting", "decision")):
+            if kind == "decision":
+                decisions.append(_earlier(value, start_s))
+            elif value.stamp_s < flight.zero_s + flight.ended_s:
+                frame = served[_nearest(stamps_s, value.stamp_s)]
+                judge.look(frame.exposed_s + later_s, frame.seen, value)
+
+    fence = Fence.of(flight.config.limits, flight.aircraft.parameters)
+    decided_s = [decision.time_s for decision in decisions]
+    for time_s, position_ned_m, error_ned_m, mode in flight.fixes:
+        time_s += later_s
+        decision = decisions[_nearest(decided_s, time_s)]
+        live = abs(decision.time_s - time_s) < DECISION_LASTS_S
+        when_s = decision.time_s if live else time_s  # A report holds for its decision's time.
+        judge.moment(when_s, position_ned_m, error_ned_m, mode, decision if live else None, fence)
+    setpoints = [s._replace(time_s=s.time_s + later_s) for s in flight.aircraft.setpoints]
+    figures = judge.metrics(setpoints, flight.config.authority != "observe")
+    figures["frames_per_s"] = round(len(judge.looks) / flight.ended_s, 1)
+    return Debrief(judge, decisions, figures, paths[0])
+
+
+def write_outputs(flight: RealTimeFlight, out: Path, **facts: Any) -> dict[str, Any]:
+    """Returns what metrics.json holds."""
+    found = debrief(flight)
+    with replacing(out / "flight.mcap") as partial:
+        shutil.copyfile(found.recording, partial)
+    with replacing(out / "service.log") as partial:
+        partial.write_text("".join(f"{line}\n" for line in flight.service.log))
+    replay(out / "flight.mcap", out, Changes(), video=True, on_bytes=lambda _: None)
+    return write_results(out, found.judge, found.figures | facts, flight.aircraft.autopilot)
+
+
+def _earlier(decision: Decision, by_s: float) -> Decision:
+    subject = decision.subject and replace(decision.subject, raw_s=decision.subject.raw_s - by_s)
+    return replace(decision, time_s=decision.time_s - by_s, subject=subject)
+
+
+def _nearest(times_s: Sequence[float], time_s: float) -> int:
+    after = min(bisect_left(times_s, time_s), len(times_s) - 1)
+    return min(after, max(after - 1, 0), key=lambda index: abs(times_s[index] - time_s))
