@@ -77,6 +77,8 @@ def load_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
         raise InputError(f"{name}: no such configuration. Give a YAML file, or one of {names}.")
     values = read_yaml(path)
     _anchor_paths(values, path.parent)
+    if isinstance(values.get("mount"), str):  # The file that `onboard calibrate mount` writes.
+        values["mount"] = read_yaml(path.parent / Path(values["mount"]).expanduser()).get("mount")
     for key, value in (overrides or {}).items():
         *sections, last = key.split(".")
         section = values
@@ -144,6 +146,7 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
         ("lens", "calibration"),
         ("tracker", "model"),
         ("link", "signing_key_file"),
+        ("console", "token_file"),
     ):
         section = values.get(sections[0]) if sections else values
         if isinstance(section, dict) and isinstance(section.get(key), str):

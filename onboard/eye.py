@@ -1,8 +1,9 @@
 """All the vision for one frame: camera motion, the tracker, and the motion worker's results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -66,9 +67,7 @@ class Eye:
         if cue.selection_id != self._selection_id:
             self._selection_id, self._tracker = cue.selection_id, None
             if cue.selection is not None:
-                result = self._begin(
-                    cue.selection, [f for f in earlier if f.index < frame.index], frame
-                )
+                result = self._begin(cue.selection, earlier, frame)
         elif self._tracker is not None:
             result = self._tracker.update(
                 frame.image,
@@ -85,14 +84,16 @@ class Eye:
             frame.arrived_s,
             _size(frame),
             self._selection_id,
-            *((result.box, result.confidence, result.state) if result else (None, 0.0, "idle")),
+            result.box if result else None,
+            result.confidence if result else 0.0,
+            result.state if result else "idle",
             flow,
             self._movers,
             self._movers_stamp_s,
         )
 
     def _begin(self, select: Select, earlier: Sequence[Frame], frame: Frame) -> Result | None:
-        first, *rest = *earlier, frame
+        first = earlier[0] if earlier else frame
         width, height = _size(first)
         box = Box(select.x * width, select.y * height, select.w * width, select.h * height)
         try:
@@ -101,14 +102,16 @@ class Eye:
                 recent = frame.stamp_s - first.stamp_s < 0.3
                 radius_px = select.radius and select.radius * width
                 box = box_at(first.image, box[:2], self._movers_here if recent else (), radius_px)
-            self._tracker = Tracker(first.image, box, self._settings.model, worker=self._worker)
+            if first.index < frame.index:
+                caught_up = _catch_up(first, box, chain(earlier[1:], [frame]))
+                if caught_up.state != "tracking":
+                    return None
+                box = caught_up.box
+            # Learnt from the live frame, since the earlier ones are the operator's small previews.
+            self._tracker = Tracker(frame.image, box, self._settings.model, worker=self._worker)
         except InputError:
             return None
-        result, stamp_s = Result(box, 1.0, "tracking"), first.stamp_s
-        for later in rest:
-            result = self._tracker.update(later.image, dt_s=max(later.stamp_s - stamp_s, 1e-3))
-            stamp_s = later.stamp_s
-        return result
+        return Result(box, 1.0, "tracking")
 
     def _collect_movers(self, motion: CameraMotion) -> None:
         if not self.detecting or len(self._motions) > LONGEST_BACKLOG:
@@ -139,6 +142,19 @@ class Eye:
         self._motions, self._movers, self._movers_here = [], (), []
 
 
+def _catch_up(first: Frame, box: Box, later: Iterable[Frame]) -> Result:
+    tracker, result, stamp_s = (
+        Tracker(first.image, box),
+        Result(box, 1.0, "tracking"),
+        first.stamp_s,
+    )
+    for frame in later:
+        if frame.stamp_s > stamp_s:
+            result = tracker.update(frame.image, dt_s=frame.stamp_s - stamp_s)
+            stamp_s = frame.stamp_s
+    return result
+
+
 def _carried(movers: list[Mover], motions: Sequence[CameraMotion]) -> list[Mover]:
     """Shift movers found in an older frame by the camera's motion since."""
     if not movers:
@@ -148,8 +164,8 @@ def _carried(movers: list[Mover], motions: Sequence[CameraMotion]) -> list[Mover
         if motion.current_from_previous is not None:
             corners_px = transform(motion.current_from_previous, corners_px)
     return [
-        replace(mover, box=Box(*corner_px, *mover.box[2:]))
-        for mover, corner_px in zip(movers, corners_px.tolist(), strict=True)
+        replace(mover, box=mover.box._replace(x=x, y=y))
+        for mover, (x, y) in zip(movers, corners_px.tolist(), strict=True)
     ]
 
 

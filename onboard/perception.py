@@ -188,7 +188,7 @@ class Perception:
         if not (locator and sighting and sighting.box and sighting.state == "tracking"):
             return None
         pose = self._autopilot.poses.at(locator.exposed_s(sighting.stamp_s))
-        ned_from_cam = pose and locator.ned_from_cam(pose)
+        ned_from_cam = locator.ned_from_cam(pose) if pose else None
         if pose is None or ned_from_cam is None:
             return None
         return ned_from_cam @ locator.lens.zoomed(pose.zoom).rays_cam(sighting.box.centre)[0]

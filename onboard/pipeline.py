@@ -212,7 +212,8 @@ class Pipeline:
         self, pose: Pose | None, subject: Subject | None, now_s: float
     ) -> tuple[float, float] | None:
         perception, toward_ned = self.perception, None
-        ned_from_cam = pose and perception.locator and perception.locator.ned_from_cam(pose)
+        locator = perception.locator
+        ned_from_cam = locator.ned_from_cam(pose) if locator and pose else None
         allowed = self._config.mount.gimbal and self._authority != "observe"
         if not allowed or pose is None or ned_from_cam is None or self._vision_problem():
             return self._gimbal.release()

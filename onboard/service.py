@@ -14,10 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from onboard.capture.capture import Capture
+from onboard.capture.mode import mode_objection
 from onboard.companion import Companion
 from onboard.config import Config
 from onboard.control.controller import PERIOD_S
+from onboard.errors import InputError
 from onboard.eye import Eye
+from onboard.files.calibration import read_calibration
+from onboard.files.terrain import load_terrain
 from onboard.flights.recorder import Recorder
 from onboard.link.signing import Signer, read_key
 from onboard.link.transport import Transport
@@ -42,8 +46,15 @@ class Service:
         key_file = config.link.signing_key_file
         self._signer = Signer(read_key(key_file)) if key_file else None
         self._capture = Capture(config.camera)
-        self._recorder = Recorder(config)
-        self._companion = Companion(config, self._recorder.journal)
+        if config.lens.calibration is not None:
+            calibration = read_calibration(config.lens.calibration)
+            if objection := mode_objection(config.camera, calibration.size):
+                raise InputError(f"{config.lens.calibration}: {objection}")
+            for note in calibration.notes:
+                log.warning("%s", note)
+        terrain = load_terrain(config.terrain) if config.terrain else None
+        self._recorder = Recorder(config, terrain=terrain)
+        self._companion = Companion(config, self._recorder.journal, terrain=terrain)
         self._transport = Transport(config.link.url)
         self._notifier = Notifier()
         self._shedding = Shedding()
@@ -63,6 +74,7 @@ class Service:
             self._companion.act(action, time.monotonic())
             if isinstance(action, Select):
                 self._selection = action, frames
+        log.info("operator: %s", action)
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Run until `stopping` is set, and then until the aircraft has been brought to rest."""
@@ -92,7 +104,7 @@ class Service:
             self._control(until=lambda: self._at_rest() or time.monotonic() > deadline_s)
 
     def _at_rest(self) -> bool:
-        setpoint = self.decision and self.decision.setpoint
+        setpoint = self.decision.setpoint if self.decision else None
         return setpoint is None or not setpoint.velocity_ned_mps.any()
 
     def _control(self, until: Callable[[], bool]) -> None:
@@ -120,6 +132,7 @@ class Service:
             self._capture.problem or ("The video has ended" if self._capture.finished else None),
             self._recorder.problem,
             self._shedding.problem,
+            self.console.problem if self.console else None,
         )
         self._companion.annotate(Notes(problems=tuple(filter(None, problems))), now_s)
         return self._companion.decide(now_s)
@@ -170,7 +183,9 @@ class Service:
             cue, (selection, frames) = companion.cue(frame), self._selection
             self._selection = None, ()
         watched = self.console is not None and self.console.watched
-        if cue.selection or watched or companion.protocol.autopilot.armed:
+        needed = bool(cue.selection or watched or companion.protocol.autopilot.armed)
+        self._capture.rest(not needed)
+        if needed:
             sighting = eye.look(frame, cue, frames if selection is cue.selection else ())
         else:
             sighting = eye.rest(frame)

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import typer
 
-from onboard.cli.shell import run
+from onboard.cli import shell
 
 
 def main() -> None:
@@ -19,4 +19,4 @@ def main() -> None:
     for module in pkgutil.iter_modules(__path__):
         if module.name != "shell":
             app.add_typer(import_module(f"{__name__}.{module.name}").app)
-    run(app)
+    shell.run(app)

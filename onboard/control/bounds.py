@@ -87,18 +87,21 @@ class Bounds:
 
         outward, range_m = level_direction(position_ned_m - self.home_ned_m)
         radius_m = self.fence_radius_m - FENCE_MARGIN_M
-        excess_mps = level_mps @ outward - self.run_on.speed_mps(radius_m - range_m, SHAPING_S)
+        excess_mps = float(level_mps @ outward) - self.run_on.speed_mps(
+            radius_m - range_m, SHAPING_S
+        )
         if excess_mps > 0:
             level_mps, why = level_mps - excess_mps * outward, AT_FENCE
 
         heading, speed_mps = level_direction(level_mps)
-        along_m = range_m * (heading @ outward)
+        along_m = range_m * float(heading @ outward)
         # Sliding along the fence is allowed, but a straight run-on must stay inside its curve.
         outer_m = max(radius_m + 1.0, range_m)
         to_fence_m = sqrt(max(along_m**2 + outer_m**2 - range_m**2, 0.0)) - along_m
-        ground_m, clear_m = self.ground_ahead(position_ned_m, level_mps)
+        fastest_mps = 0.98 * self.limits.max_speed_mps
+        ground_m, clear_m = self.ground_ahead(position_ned_m, min(speed_mps, fastest_mps) * heading)
         for cap_mps, cause in (
-            (0.98 * self.limits.max_speed_mps, TOO_FAST),
+            (fastest_mps, TOO_FAST),
             (self.run_on.speed_mps(to_fence_m, SHAPING_S), AT_FENCE),
             (self.run_on.speed_mps(clear_m, SHAPING_S), AT_TERRAIN),
         ):
@@ -122,8 +125,9 @@ class Bounds:
         # Should the service die as the subject stops, the run-on must still keep the slant range.
         above_m = subject_ned_m[2] - position_ned_m[2]
         short_m = max(sqrt(max(least_m**2 - above_m**2, 0.0)), OVERFLIGHT_M)
-        cap_mps = min(subject_mps @ toward + gain_mps, self.run_on.speed_mps(distance_m - short_m))
-        excess_mps = max(level_mps @ toward - cap_mps, 0.0)
+        run_on_mps = self.run_on.speed_mps(distance_m - short_m)
+        cap_mps = min(float(subject_mps @ toward) + gain_mps, run_on_mps)
+        excess_mps = max(float(level_mps @ toward) - cap_mps, 0.0)
         return level_mps - excess_mps * toward, TOO_CLOSE if room_m < 0 else None
 
     def _descent_mps(

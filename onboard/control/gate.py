@@ -105,7 +105,7 @@ class Gate:
         gain_per_s = min(jerk_mps3 / most_mps2, 3.0)
         wanted_mps2 = _capped(gain_per_s * (target_mps - self._velocity_mps), most_mps2)
         nose = vec3(np.cos(self._yaw_rad), np.sin(self._yaw_rad), 0.0)
-        along_mps2 = wanted_mps2 @ nose
+        along_mps2 = float(wanted_mps2 @ nose)
         wanted_mps2 += (min(max(along_mps2, forward_mps2[0]), forward_mps2[1]) - along_mps2) * nose
         change_mps2 = _capped(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
         self._acceleration_mps2 = self._acceleration_mps2 + change_mps2
