@@ -2,21 +2,24 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from onboard.control.settings import Authority, Style
 from onboard.errors import InputError
 from onboard.records import Action, Adjust, Cancel, Engage, Select, Stop
-from onboard.settings import Section
 
 
-class Seen(Section):
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Seen(Message):
     """The page has dealt with a picture, and can take another."""
 
     do: Literal["seen"]
 
 
-class Halt(Section):
+class Halt(Message):
     do: Literal["stop", "cancel"]
     at: float | None = None
 
@@ -24,7 +27,7 @@ class Halt(Section):
         return Stop() if self.do == "stop" else Cancel()
 
 
-class Timely(Section):
+class Timely(Message):
     """Must not take effect long after it was pressed, as it could when Wi-Fi comes back."""
 
     at: float  # The server's time in the last state that the page had.

@@ -1,0 +1,70 @@
+import queue
+import threading
+import time
+
+import cv2
+import numpy as np
+
+from onboard.console.server import Console
+from onboard.console.settings import ConsoleSettings
+from onboard.control.modes import Mode
+from onboard.control.settings import FollowSettings
+from onboard.errors import InputError
+from onboard.records import Adjust, Decision, Sighting
+from onboard.tracking.mover import Mover
+from onboard.vision.frame import Box, Frame
+from tests.capture.support import DEADLINE_S
+
+SIZE = 640, 360
+MOVER = Mover(7, Box(400, 200, 16, 30), 0.9)
+
+
+def picture(index):
+    """Its brightness tells which frame it is."""
+    return np.full((SIZE[1], SIZE[0], 3), index % 60 * 4, np.uint8)
+
+
+def decode(jpeg):
+    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+
+
+class Bench:
+    """A real console, fed as the service feeds it."""
+
+    def __init__(self, folder, **settings):
+        self.actions = queue.Queue()
+        self.shown = 0
+        self.filming = True
+        self.fields = {"mode": Mode.STANDBY, "reason": "Select a subject", "authority": "look"}
+        settings = {"port": 0, "token_file": folder / "token", "width": 320} | settings
+        self.console = Console(ConsoleSettings(**settings), self._act)
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._feed)
+
+    def __enter__(self):
+        self.console.start()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error):
+        self._stop.set()
+        self._thread.join()
+        self.console.stop()
+
+    def next_action(self):
+        return self.actions.get(timeout=DEADLINE_S)
+
+    def _act(self, action, frames):
+        if isinstance(action, Adjust) and (action.distance_m or 99) < 20:
+            raise InputError("Too near. Use 20 or more.")
+        self.actions.put((action, frames))
+
+    def _feed(self):
+        while not self._stop.wait(1 / 30):
+            now_s = time.monotonic()
+            if self.filming:
+                frame = Frame(self.shown, picture(self.shown), now_s, now_s)
+                self.console.show(frame, Sighting(self.shown, now_s, now_s, SIZE, movers=(MOVER,)))
+                frame.image[:] = 255  # The ring buffer takes its slot back.
+                self.shown += 1
+            self.console.tell(Decision(now_s, **{"follow": FollowSettings()} | self.fields))
