@@ -1,7 +1,7 @@
 """The one gate. Every setpoint is made here, so none can skip a limit."""
 
 from dataclasses import dataclass
-from math import hypot, inf, isfinite, radians
+from math import hypot, inf, isfinite, radians, sqrt
 
 import numpy as np
 
@@ -103,11 +103,11 @@ class Gate:
         most_mps2, jerk_mps3 = self._limits.max_acceleration_mps2, self._limits.max_jerk_mps3
         # With this gain the acceleration dies away exactly as fast as the jerk limit allows.
         gain_per_s = min(jerk_mps3 / most_mps2, 3.0)
-        wanted_mps2 = _capped(gain_per_s * (target_mps - self._velocity_mps), most_mps2)
+        wanted_mps2 = _shared(gain_per_s * (target_mps - self._velocity_mps), most_mps2)
         nose = vec3(np.cos(self._yaw_rad), np.sin(self._yaw_rad), 0.0)
         along_mps2 = float(wanted_mps2 @ nose)
         wanted_mps2 += (min(max(along_mps2, forward_mps2[0]), forward_mps2[1]) - along_mps2) * nose
-        change_mps2 = _capped(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
+        change_mps2 = _shared(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
         self._acceleration_mps2 = self._acceleration_mps2 + change_mps2
         self._velocity_mps = self._within_speeds(
             self._velocity_mps + dt_s * self._acceleration_mps2
@@ -142,6 +142,8 @@ def _advance(here_m: Vec3, there_m: Vec3, pose: Pose, bounds: Bounds | None) -> 
         return there_m
     if bounds.fence_room_m(there_m) < min(bounds.fence_room_m(here_m), 0.0):
         return here_m
+    if there_m[2] < min(here_m[2], bounds.home_ned_m[2] - bounds.fence_height_m):
+        return here_m
     height_m, was_m = bounds.height_m(there_m), bounds.height_m(here_m)
     if was_m is not None and (
         height_m is None or height_m < min(was_m, bounds.limits.min_height_m)
@@ -157,6 +159,14 @@ def _length(vector: Vec3) -> float:
 def _capped(vector: Vec3, most: float) -> Vec3:
     length = _length(vector)
     return vector * (most / length if length > most else 1.0)
+
+
+def _shared(vector_ned: Vec3, most: float) -> Vec3:
+    """Capped, but height takes its share first, or hard braking would leave none for a descent."""
+    down = _clamp(vector_ned[2], 0.6 * most)
+    capped = _capped(vec3(vector_ned[0], vector_ned[1], 0.0), sqrt(most**2 - down**2))
+    capped[2] = down
+    return capped
 
 
 def _clamp(value: float, most: float) -> float:
