@@ -23,7 +23,7 @@ FPS = 30.0
 FIXED_PITCH_DEG = -32.0
 LENSES = {"fixed": (90.0, -0.12, 0.03), "gimbal": (66.0, -0.08, 0.02)}  # Width, k1 and k2.
 EXPOSURE_S = 0.008
-SMEAR_GRID = (9, 8)
+SMEAR_GRID = (9, 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +137,7 @@ class Camera:
 
     @cached_property
     def _sensor(self) -> Sensor:
-        return Sensor(*SIZE, self.world.rng("sensor"))
+        return Sensor(SIZE[0], self.world.rng("sensor"))
 
 
 def _calibrate(optics: Optics, rng: np.random.Generator) -> Lens:

@@ -3,8 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from dataclasses import replace
-from math import atan2
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
@@ -111,19 +109,7 @@ class Flight:
             self._scratch = TemporaryDirectory(prefix="onboard-sim-")
             folder = Path(self._scratch.name)
         self.config = install(self.camera, folder, config, base_config)
-        if conditions.wind_from_rad is None:
-            conditions = replace(conditions, wind_from_rad=world.wind_from_rad)
-        self.vehicle = Vehicle(
-            autopilot,
-            world.rng(f"vehicle {autopilot}"),
-            conditions,
-            origin=world.origin,
-            start_ned_m=world.start_ned_m,
-            start_yaw_rad=world.start_yaw_rad,
-            gimbal=scenario.camera == "gimbal",
-            gimbal_pitch_rad=-atan2(scenario.height_m, scenario.standoff_m),
-            ground_down_m=world.ground.down_m,
-        )
+        self.vehicle = Vehicle.over(world, autopilot, conditions)
         self.pilot, self.judge = Pilot(autopilot), Judge(world)
 
         self.downlink: Callable[[bytes, float], bytes] = untouched

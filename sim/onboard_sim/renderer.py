@@ -9,7 +9,7 @@ from onboard.vision.frame import Box, Image
 from onboard_sim.figures import figure
 from onboard_sim.render.cards import VISIBLE_M, draw_cards, place_cards
 from onboard_sim.render.ground import BLOCK_PX, GroundLayer
-from onboard_sim.render.meshes import draw_mesh, light, shadow_of, sunlit_share, unhidden
+from onboard_sim.render.meshes import draw_mesh, extent, light, shadow_of, sunlit_share, unhidden
 from onboard_sim.render.optics import NEAR_M, Optics, cast, project_all
 from onboard_sim.render.texels import Floats, Words
 from onboard_sim.surface import SHADOW, Surface
@@ -33,12 +33,12 @@ class Seen:
 
 def box_around(seen: Floats, optics: Optics) -> Box | None:
     """From points' columns, rows and depths; None if they are outside the picture."""
-    u, v, depths_m = seen.T
-    left, right = max(u.min() + 0.5, 0.0), min(u.max() + 0.5, optics.width)
-    top, bottom = max(v.min() + 0.5, 0.0), min(v.max() + 0.5, optics.height)
-    if depths_m.min() < NEAR_M or right <= left or bottom <= top:
+    left, top, right, bottom, nearest_m = extent(seen)
+    left, right = max(left + 0.5, 0.0), min(right + 0.5, optics.width)
+    top, bottom = max(top + 0.5, 0.0), min(bottom + 0.5, optics.height)
+    if nearest_m < NEAR_M or right <= left or bottom <= top:
         return None
-    return Box(float(left), float(top), float(right - left), float(bottom - top))
+    return Box(left, top, right - left, bottom - top)
 
 
 class Renderer:

@@ -39,7 +39,7 @@ class Scenario(Section):
     subject: Kind = "person"
     legs: tuple[Leg, ...] = Field(min_length=1, max_length=1000)  # They repeat until the end.
     camera: Literal["fixed", "gimbal"] = "gimbal"
-    duration_s: float = Field(75.0, ge=1, le=7200)
+    duration_s: float = Field(65.0, ge=1, le=7200)
     height_m: float = Field(20.0, ge=10, le=120)
     standoff_m: float = Field(25.0, ge=10, le=200)
     slope: float = Field(0.0, ge=0, le=0.3)  # Rise over run, from where the subject starts.

@@ -16,6 +16,8 @@ from onboard_sim.scenario import Scenario
 
 PLOT_M = 100.0  # Scenery is scattered a hectare at a time.
 VERGE_M = 1.5  # Between a way and the nearest leaf.
+WAYSIDE_M = 60.0  # The trees of a strip this wide are added along the subject's way.
+COVER_RADIUS_M, COVER_HEIGHT_M = 2.6, 4.4
 SWAY_M = 0.05
 LEAVES_BGR = np.array([(0.36, 0.66, 0.46), (0.3, 0.56, 0.35), (0.34, 0.7, 0.6), (0.36, 0.52, 0.3)])
 WALLS_BGR = np.array([(0.9, 0.96, 1.0), (0.66, 0.85, 0.97), (0.5, 0.58, 0.8), (0.85, 0.85, 0.85)])
@@ -53,11 +55,14 @@ def plant(
     # The operator starts with a clear view of the subject.
     clear = KDTree(np.vstack([*edges_m, np.linspace((0, 0), route.places_m[0], 30)]))
 
+    def with_room(places_m: Floats, room_m: float) -> Floats:
+        return places_m[clear.query(places_m, distance_upper_bound=room_m)[0] >= room_m]
+
     def scatter(per_plot: float, room_m: float, group: int = 1) -> Floats:
         count = round(per_plot * len(plots_m) / group)
         places_m = rng.choice(plots_m, count) + rng.uniform(-0.5, 0.5, (count, 2)) * PLOT_M
         places_m = np.repeat(places_m, group, axis=0) + rng.normal(0, 7, (count * group, 2))
-        return places_m[clear.query(places_m, distance_upper_bound=room_m)[0] >= room_m]
+        return with_room(places_m, room_m)
 
     def on_ground(places_m: Floats) -> Floats:
         return np.column_stack([places_m, ground.downs_m(*places_m.T)])
@@ -67,6 +72,12 @@ def plant(
     houses = [_house(site, sun, rng) for site in on_ground(sites_m)]
     density = scenario.trees_per_hectare
     trunks_m = np.vstack([scatter(density / 2, 4 + VERGE_M, group) for group in (1, 5)])
+    # More stand beside the subject's way, and their shadows fall across it.
+    line = ways[0].line[rng.uniform(size=len(ways[0].line)) < density * WAYSIDE_M / PLOT_M**2]
+    aside_m = rng.choice((-1, 1), len(line)) * (
+        ways[0].width_m / 2 + rng.uniform(5.5, 22, len(line))
+    )
+    trunks_m = np.vstack([trunks_m, with_room(beside(line, aside_m), 4 + VERGE_M)])
     trunks_m = trunks_m[KDTree(sites_m).query(trunks_m)[0] > 12]
     bushes_m = scatter(density, 1 + VERGE_M)
     bushes_m = bushes_m[KDTree(sites_m).query(bushes_m)[0] > 10]
@@ -97,9 +108,6 @@ def plant(
     )
 
 
-COVER_RADIUS_M, COVER_HEIGHT_M = 2.6, 4.4
-
-
 def _cover(scenario: Scenario, hidden_at_s: float, route: Route) -> Floats:
     """Trees on the left of the route, whose crowns hide the subject from a trailing aircraft."""
     first, last = route.at(hidden_at_s), route.at(hidden_at_s + scenario.hidden_for_s)
@@ -120,7 +128,7 @@ def _crowns(
     sun: Vec3,
     rng: np.random.Generator,
 ) -> Floats:
-    """Each is a clump of leaves with a spiral of smaller ones around it, lighter on the sun's side."""
+    """Each is a clump of leaves in a spiral of smaller ones, lighter on the sun's side."""
     count, order = len(feet_ned_m), np.arange(clumps)
     angles_rad = 2.4 * order + rng.uniform(0, 2 * pi, (count, 1))
     ups = np.broadcast_to(1.1 - 1.45 * order / clumps, angles_rad.shape)

@@ -1,11 +1,13 @@
 """Paints tiles of the ground: fields or the user's picture, then paved ways, then shadows."""
 
+from collections.abc import Iterator
 from math import sqrt
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numba import float32, int32
+from numpy.typing import NDArray
 
 from onboard.errors import InputError
 from onboard.vision.frame import Image
@@ -22,6 +24,9 @@ SUBPIXEL_BITS = 4
 ASPHALT, GRAVEL, VERGE = (108, 104, 104, 70), (150, 166, 176, 100), (96, 134, 140, 220)
 PAINT = (215, 218, 218, 50)
 MARKED_FROM_M = 5.0  # A way this wide is a road.
+MARK_M = 0.14
+
+Colour = tuple[float, ...]
 
 
 def read_photo(path: Path) -> Image:
@@ -56,46 +61,44 @@ class Surface:
         texel_m, corner_m = TEXEL_M * 2**level, np.array((north_m, east_m))
         tile = self._base_tile(corner_m, texel_m)
 
-        def pixels(places_m: Floats) -> Image:
-            return np.rint((places_m - corner_m)[..., ::-1] / texel_m * 2**SUBPIXEL_BITS).astype(
-                "i4"
-            )
-
-        def near(places_m: Floats, margin_m: float) -> Floats:
-            half_m = TILE_SIZE * texel_m / 2
-            return (np.abs(places_m[..., :2] - corner_m - half_m) < half_m + margin_m).all(axis=-1)
-
-        def stripe(line: Floats, right_m: float, width_m: float, colour: tuple[int, ...]) -> None:
+        for width_m, colour, line in self._stripes(corner_m, texel_m):
             half_m = max(width_m - texel_m, 0) / 2  # Smoothing adds about a texel.
-            edges_m = [beside(line, right_m - half_m), beside(line, right_m + half_m)[::-1]]
-            cv2.fillPoly(tile, [pixels(np.vstack(edges_m))], colour, cv2.LINE_AA, SUBPIXEL_BITS)
-
-        for line, width_m in self._ways:
-            metres = np.flatnonzero(near(line, width_m + 3))
-            for run in (
-                np.split(metres, np.flatnonzero(np.diff(metres) > 1) + 1) if len(metres) else ()
-            ):
-                stripe(line[run], 0, width_m + 0.7, VERGE)
-                stripe(line[run], 0, width_m, ASPHALT if width_m > MARKED_FROM_M else GRAVEL)
-                if width_m > MARKED_FROM_M and texel_m < 0.5:
-                    paint = np.add(ASPHALT, np.subtract(PAINT, ASPHALT) * min(0.14 / texel_m, 1.0))
-                    for side in (-1, 1):
-                        stripe(line[run], side * (width_m / 2 - 0.3), 0.14, tuple(paint))
-                    for metre in run[run % 8 == 0]:
-                        stripe(line[metre : metre + 4], 0, 0.14, tuple(paint))
+            outline_m = np.vstack([beside(line, -half_m), beside(line, half_m)[::-1]])
+            cv2.fillPoly(
+                tile, [_pixels(outline_m, corner_m, texel_m)], colour, cv2.LINE_AA, SUBPIXEL_BITS
+            )
 
         shade = np.zeros((TILE_SIZE, TILE_SIZE), np.uint8)
         houses, leaves = self._scenery.house_shadows, self._scenery.leaf_shadows
-        for outline_m in houses[near(houses[:, 0], 35)]:
-            cv2.fillConvexPoly(
-                shade, cv2.convexHull(pixels(outline_m)), 255, cv2.LINE_AA, SUBPIXEL_BITS
-            )
-        blots = (leaves[near(leaves, 5)] - (*corner_m, 0)) / texel_m
+        for outline_m in houses[_near(houses[:, 0], corner_m, texel_m, 35)]:
+            hull = cv2.convexHull(_pixels(outline_m, corner_m, texel_m))
+            cv2.fillConvexPoly(shade, hull, 255, cv2.LINE_AA, SUBPIXEL_BITS)
+        blots = (leaves[_near(leaves, corner_m, texel_m, 5)] - (*corner_m, 0)) / texel_m
         turf = self._turf[level]
         first = np.rint(corner_m / texel_m).astype(int) + np.arange(TILE_SIZE)[:, None]
         grain = turf.take(first[:, 0], 0, mode="wrap").take(first[:, 1] % len(turf), 1)
         _finish(words(tile), words(grain), shade, blots)
         return words(tile)
+
+    def _stripes(self, corner_m: Floats, texel_m: float) -> Iterator[tuple[float, Colour, Floats]]:
+        """The width, colour and line of each thing to paint along the ways, lowest first."""
+        runs = []
+        for line, width_m in self._ways:
+            metres = np.flatnonzero(_near(line, corner_m, texel_m, width_m + 3))
+            parts = np.split(metres, np.flatnonzero(np.diff(metres) > 1) + 1)
+            runs += [(line, run, width_m) for run in parts if len(run)]
+        for line, run, width_m in runs:
+            yield width_m + 0.7, VERGE, line[run]
+        for line, run, width_m in runs:
+            yield width_m, ASPHALT if width_m > MARKED_FROM_M else GRAVEL, line[run]
+            if width_m > MARKED_FROM_M and texel_m < 0.5:
+                share = min(MARK_M / texel_m, 1.0)
+                paint = tuple(a + share * (b - a) for a, b in zip(ASPHALT, PAINT, strict=True))
+                for side in (-1, 1):
+                    edge_m = beside(line[run], side * (width_m / 2 - 0.3))
+                    yield MARK_M, paint, np.column_stack([edge_m, line[run, 2]])
+                for metre in run[run % 8 == 0]:
+                    yield MARK_M, paint, line[metre : metre + 4]
 
     def _base_tile(self, corner_m: Floats, texel_m: float) -> Image:
         level = int(np.clip(np.log2(texel_m / self._base_texel_m) + 0.3, 0, LEVELS - 1))
@@ -109,6 +112,18 @@ class Surface:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=self._border,
         )
+
+
+def _pixels(places_m: Floats, corner_m: Floats, texel_m: float) -> NDArray[np.int32]:
+    return np.rint((places_m - corner_m)[:, ::-1] / texel_m * 2**SUBPIXEL_BITS).astype(np.int32)
+
+
+def _near(places_m: Floats, corner_m: Floats, texel_m: float, margin_m: float) -> NDArray[np.bool_]:
+    half_m = TILE_SIZE * texel_m / 2
+    north_m, east_m = corner_m + half_m
+    return (
+        np.maximum(abs(places_m[:, 0] - north_m), abs(places_m[:, 1] - east_m)) < half_m + margin_m
+    )
 
 
 def _pyramid(picture: Image) -> list[Image]:

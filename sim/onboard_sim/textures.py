@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from onboard.vision.frame import Image
 from onboard_sim.render.cards import TEXTURE_PX, atlas
-from onboard_sim.render.texels import Pairs
+from onboard_sim.render.texels import Words
 
 Noise = NDArray[np.float32]
 
@@ -67,12 +67,12 @@ def turf(rng: np.random.Generator) -> Image:
         if kind < 9:
             cv2.circle(picture, (x, y), 1 + kind // 3, (92, 98, 84), -1, cv2.LINE_AA)
         else:
-            cv2.circle(picture, (x, y), 1 + kind // 11, (250, 170, 205), -1, cv2.LINE_AA)
+            cv2.circle(picture, (x, y), 1 + kind // 11, (235, 185, 200), -1, cv2.LINE_AA)
     return picture
 
 
 @cache
-def card_textures() -> Pairs:
+def card_textures() -> Words:
     """Pale, since each card has a tint of its own."""
     rng, size = np.random.default_rng(0), TEXTURE_PX
 

@@ -135,7 +135,7 @@ class World:
         return movers, ways
 
     def _look_alike(self, beside_s: float, rng: np.random.Generator) -> Mover:
-        """Dressed like the subject, it draws alongside as the subject is hidden, and parts again."""
+        """Dressed like the subject, it draws alongside as that is hidden, and parts again."""
         steps, late_s = self.subject.route.steps, step_times_s(self.scenario.duration_s) - beside_s
         right_m = rng.uniform(3.2, 4.2) + rng.uniform(0.3, 0.6) * (np.hypot(late_s, 4) - 4)
         if rng.uniform() < 0.3:  # Or it stands waiting there.
@@ -164,6 +164,9 @@ class World:
             speed_mps = CRUISE_MPS[kind] * rng.uniform(0.7, 1.3)
             heading_rad, phase = rng.uniform(-pi, pi, 2)
             own = wander(place_m, meets_s, heading_rad, speed_mps, self.scenario.duration_s, phase)
+            hidden_m = route.at(self.scenario.hidden_at_s or 0.0)[:2]
+            if WAY_WIDTH_M[kind] and np.hypot(*(line_of(own, 600)[:, :2] - hidden_m).T).min() < 12:
+                continue  # No road runs through the start, or through the trees that hide it.
             if np.hypot(*(own.places_m - route.places_m).T).min() > apart_m:
                 return self._mover(kind, own, rng)
         return None

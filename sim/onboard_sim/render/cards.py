@@ -11,12 +11,10 @@ from onboard_sim.render.optics import NEAR_M, project
 from onboard_sim.render.texels import (
     HAZE,
     Floats,
-    Pairs,
     Words,
     haze_share,
     kernel,
     mix,
-    pairs_of,
     sample,
     words,
 )
@@ -27,13 +25,13 @@ CENTRE, RIGHT, DOWN, TINT, TEXTURE, RADIUS, SWAY, COLUMNS = 0, 3, 6, 9, 12, 13, 
 TEXTURE_PX = 256
 TEXTURE_LEVELS = 7
 STRIDE = TEXTURE_PX + 1
-VISIBLE_M = 380.0
+VISIBLE_M = 330.0
 FADE_M = 80.0
 LANES = 4
 BATCH = 2048  # Pixels worked on at a time; at least a row.
 
 
-def atlas(textures: list[NDArray[np.uint8]]) -> Pairs:
+def atlas(textures: list[NDArray[np.uint8]]) -> Words:
     """Stack BGRA textures, premultiplied, at each level of detail."""
     stack = np.zeros((len(textures), TEXTURE_LEVELS, STRIDE, STRIDE), np.uint32)
     for levels, texture in zip(stack, textures, strict=True):
@@ -41,7 +39,7 @@ def atlas(textures: list[NDArray[np.uint8]]) -> Pairs:
         for level in levels:
             level[: len(texture), : len(texture)] = words(texture)
             texture = cv2.resize(texture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return pairs_of(stack)
+    return stack.ravel()
 
 
 @kernel
@@ -88,20 +86,13 @@ def place_cards(cards: Floats, view: Floats, lens: Floats, width: int, time_s: f
 
 
 @kernel
-def _narrow(left: float, right: float, slope: float, level: float) -> tuple[float, float]:
-    """The part of a row's span in which `slope * x + level` is positive."""
-    root = -level / (slope + 1e-12)
-    return (max(left, root), right) if slope >= 0 else (left, min(right, root))
-
-
-@kernel
-def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Pairs) -> None:
+def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) -> None:
     """Paint in the order given. The canvas's fourth channel, which marks movers, is covered too."""
     (height, width), pixels = canvas.shape, canvas.ravel()
-    work, colours = np.empty((2, BATCH), np.uint64), np.empty(BATCH, np.uint32)
+    work, colours = np.empty(4 * BATCH, np.uint32), np.empty(BATCH, np.uint32)
     x, y, cover = np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32)
     us, vs = np.empty(BATCH, np.float32), np.empty(BATCH, np.float32)
-    spans = np.empty((height, 2), np.int64)
+    spans, sides = np.empty((height, 2), np.int64), np.empty((4, 3))
     zero, half, one = float32(0), float32(0.5), float32(1)
     for index in range(len(placed)):
         card, distance_m, quad = cards[int(placed[index, 0])], placed[index, 1], placed[index, 2:]
@@ -130,20 +121,30 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Pairs) ->
         blue, green = uint32(card[TINT] * tint), uint32(card[TINT + 1] * tint)
         red, veil = uint32(card[TINT + 2] * tint), mix(uint32(0), HAZE, uint32(256 * haze))
 
+        # Each side, moved out by a pixel, bounds a row's span from the left or from the right.
+        for k in range(4):
+            du, dv, edge = (su, sv, 1 / across_px) if k < 2 else (tu, tv, 1 / down_px)
+            sign, edge = 1 - 2 * (k & 1), edge + (k & 1)
+            slope = (sign * du + edge * wu) / w0 + 1e-12
+            sides[k, 0], sides[k, 1] = slope, quad[0] - edge / slope
+            sides[k, 2] = -(sign * dv + edge * wv) / (w0 * slope)
+
+        reach_px = 0.51 * max(hypot(u1, v1), hypot(u3, v3)) + 1
         row = max(floor(min(quad[1], quad[3], quad[5], quad[7])), 0)
         end = min(ceil(max(quad[1], quad[3], quad[5], quad[7])) + 1, height)
         while row < end:
             first, count = row, 0
             while row < end:
-                v, left, right = row - quad[1], -quad[0], width - quad[0]
-                w = (wv * v + w0) / w0
-                for du, dv, px in ((su, sv, across_px), (tu, tv, down_px)):
-                    slope, at, edge = du / w0, dv * v / w0, 1 / px
-                    left, right = _narrow(left, right, slope + edge * wu / w0, at + edge * w)
-                    edge += 1
-                    left, right = _narrow(left, right, edge * wu / w0 - slope, edge * w - at)
-                start = min(ceil(left + quad[0]), width)
-                stop = max(min(ceil(right + quad[0]), width), start)
+                v, left, right = row - quad[1], 0.0, float(width)
+                for k in range(4):
+                    column = min(max(sides[k, 1] + sides[k, 2] * v, 0.0), width)
+                    left = max(left, column if sides[k, 0] > 0 else 0.0)
+                    right = min(right, width if sides[k, 0] > 0 else column)
+                if card[RADIUS] > 0:  # Foliage is round, so its corners are empty.
+                    rise = (v - v2 / 2) / reach_px
+                    middle, half_px = quad[0] + u2 / 2, reach_px * sqrt(max(1 - rise * rise, 0.0))
+                    left, right = max(left, middle - half_px), min(right, middle + half_px)
+                start, stop = min(ceil(left), width), min(ceil(max(left, right)), width)
                 # Whole vectors are quicker than the few pixels left over from them.
                 stop = start + (stop - start + LANES - 1) // LANES * LANES
                 start, stop = start - max(stop - width, 0), min(stop, width)

@@ -15,11 +15,10 @@ from onboard_sim.render.texels import (
     HAZE,
     HAZE_HALF_M,
     Floats,
-    Pairs,
     Words,
     kernel,
     mix,
-    pairs_of,
+    pair_at,
     prefetch,
     sample,
 )
@@ -53,7 +52,6 @@ class GroundLayer:
             canvas,
             hits,
             self._tiles.ravel(),
-            pairs_of(self._tiles),
             wanted,
             slots,
             choice,
@@ -143,7 +141,6 @@ def _draw_blocks(
     canvas: Words,
     hits: Floats,
     texels: Words,
-    tiles: Pairs,
     wanted: Ints,
     slots: Ints,
     choice: Ints,
@@ -151,13 +148,13 @@ def _draw_blocks(
 ) -> None:
     size = BLOCK_PX * BLOCK_PX
     work, x, y = (
-        np.empty((2, size), np.uint64),
+        np.empty(4 * size, np.uint32),
         np.empty(size, np.uint32),
         np.empty(size, np.uint32),
     )
     block, coarse = np.zeros(size, np.uint32), np.empty(size, np.uint32)
     zero, last, least = float32(0), float32((TILE_SIZE - 1) * 256 - 1), float32(1 / FARTHEST_M)
-    pixels, width = canvas.ravel(), canvas.shape[1]
+    pairs, width = canvas.ravel().view(np.uint64), canvas.shape[1]
     for row in range(choice.shape[0]):
         for column in range(choice.shape[1]):
             nearness = _ramp(hits, row, column, 2, 1.0, 0.0)
@@ -174,19 +171,15 @@ def _draw_blocks(
                     y[i] = int32(min(max(_on(north, i) * depth_m, zero), last))
                 first = slots[tile] * TILE_SIZE**2
                 # Waiting for memory is half the cost, so fetch the next block's texels meanwhile.
-                for j in range(0, size, BLOCK_PX):
-                    dx, dy = (
-                        np.int64(x[j + 15]) - np.int64(x[j]),
-                        np.int64(y[j + 15]) - np.int64(y[j]),
-                    )
-                    for i in range(j + 3, j + BLOCK_PX, 4):
-                        ahead = (np.int64(y[i]) + dy >> 8) * TILE_SIZE + (np.int64(x[i]) + dx >> 8)
-                        prefetch(texels, first + ahead)
-                        prefetch(texels, first + ahead + TILE_SIZE)
+                dx, dy = np.int64(x[15]) - np.int64(x[0]), np.int64(y[15]) - np.int64(y[0])
+                ahead = first + (dy >> 8) * TILE_SIZE + (dx >> 8)
+                for i in range(2, size, 4):
+                    at = ahead + np.int64(y[i] >> 8) * TILE_SIZE + np.int64(x[i] >> 8)
+                    prefetch(texels, at + (i >> 2 & 1) * TILE_SIZE)
                 if k == 0 or choice[row, column, 0] < 0:
-                    sample(tiles, first, TILE_SIZE, x, y, size, work, block)
+                    sample(texels, first, TILE_SIZE, x, y, size, work, block)
                 else:
-                    sample(tiles, first, TILE_SIZE, x, y, size, work, coarse)
+                    sample(texels, first, TILE_SIZE, x, y, size, work, coarse)
                     share = uint32(coarse_share[row, column] * 256)
                     for i in range(size):
                         block[i] = mix(block[i], coarse[i], share)
@@ -198,7 +191,7 @@ def _draw_blocks(
                     blue = uint32(int32(min(max(near * float32(-2e4), zero), float32(256))))
                     block[i] = mix(block[i], mix(HAZE, SKY, blue), haze)
             for j in range(BLOCK_PX):
-                to = (row * BLOCK_PX + j) * width + column * BLOCK_PX
-                prefetch(pixels, to + 2 * BLOCK_PX)
-                for i in range(BLOCK_PX):
-                    pixels[uint64(to + i)] = block[j * BLOCK_PX + i]
+                to = ((row * BLOCK_PX + j) * width + column * BLOCK_PX) // 2
+                prefetch(pairs, to + BLOCK_PX)
+                for i in range(BLOCK_PX // 2):
+                    pairs[uint64(to + i)] = pair_at(block, j * BLOCK_PX + 2 * i)

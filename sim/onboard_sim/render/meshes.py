@@ -96,6 +96,17 @@ def light(
 
 
 @kernel
+def extent(seen: Floats) -> tuple[float, float, float, float, float]:
+    """The left, top, right, bottom and least depth of projected points."""
+    left, top, right, bottom, nearest_m = 1e9, 1e9, -1e9, -1e9, 1e9
+    for i in range(len(seen)):
+        left, right = min(left, seen[i, 0]), max(right, seen[i, 0])
+        top, bottom = min(top, seen[i, 1]), max(bottom, seen[i, 1])
+        nearest_m = min(nearest_m, seen[i, 2])
+    return left, top, right, bottom, nearest_m
+
+
+@kernel
 def draw_mesh(
     canvas: Words, seen: Floats, faces: Faces, colours: Words, opacity: float
 ) -> tuple[int, int, NDArray[np.float32]]:
@@ -103,10 +114,7 @@ def draw_mesh(
 
     Returns the patch's left and top, and how much of each of its pixels the mesh covers.
     """
-    left, top, right, bottom = 1e9, 1e9, -1e9, -1e9
-    for i in range(len(seen)):
-        left, right = min(left, seen[i, 0]), max(right, seen[i, 0])
-        top, bottom = min(top, seen[i, 1]), max(bottom, seen[i, 1])
+    left, top, right, bottom, _ = extent(seen)
     x0, y0 = max(floor(left), 0), max(floor(top), 0)
     width = max(min(ceil(right) + 1, canvas.shape[1]) - x0, 0)
     height = max(min(ceil(bottom) + 1, canvas.shape[0]) - y0, 0)

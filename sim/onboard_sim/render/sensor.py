@@ -1,8 +1,7 @@
 """What the sensor adds to the light: motion blur, its exposure, and noise."""
 
-from math import ceil, hypot
+from math import ceil, sqrt
 
-import cv2
 import numpy as np
 from numba import int16, uint8, uint16, uint64
 from numpy.typing import NDArray
@@ -15,19 +14,18 @@ NOISE_BANK_PX = 1 << 16
 
 
 class Sensor:
-    def __init__(self, width: int, height: int, rng: np.random.Generator) -> None:
+    def __init__(self, width: int, rng: np.random.Generator) -> None:
         self._rng = rng
         shared, own = rng.normal(size=(NOISE_BANK_PX, 1)), rng.normal(size=(NOISE_BANK_PX, 4))
         self._noise = np.rint(NOISE_LEVELS * (0.8 * shared + 0.6 * own)).astype(np.int8).ravel()
         self._row_starts = NOISE_BANK_PX - width
-        self._developed = np.empty((height, width, 4), np.uint8)
 
     def develop(self, canvas: Words, smear_px: Floats, gain: float) -> Image:
         """`smear_px` is a coarse grid of how far the picture moves while the shutter is open."""
         starts = self._rng.integers(self._row_starts, size=len(canvas)) * 4
-        out = self._developed.reshape(len(canvas), -1)
-        _develop(canvas.view(np.uint8), smear_px, gain, self._noise, starts, out)
-        return cv2.cvtColor(self._developed, cv2.COLOR_BGRA2BGR)
+        image = np.empty((*canvas.shape, 3), np.uint8)
+        _develop(canvas.view(np.uint8), smear_px, gain, self._noise, starts, image.ravel())
+        return image
 
 
 @kernel
@@ -42,7 +40,7 @@ def _develop(
     height, length = light.shape
     rows, columns = smear_px.shape[:2]
     size, flat = length // columns, light.ravel()
-    total = np.empty(size, np.uint16)
+    total, line = np.empty(size, np.uint16), np.empty(length, np.uint8)
     scale = uint16(gain * 1024)
     for y in range(height):
         for column in range(columns):
@@ -50,14 +48,12 @@ def _develop(
                 smear_px[y * rows // height, column, 0],
                 smear_px[y * rows // height, column, 1],
             )
-            smear = max(hypot(du, dv), 1e-6)
+            smear = max(sqrt(du * du + dv * dv), 1e-6)
             # Pairs of taps along the smear, weighted to spread the light as far as it does.
             pairs = min(ceil(smear / 3), 6)
             reach = max(smear / (2 * pairs + 1), 1.0) / smear
             side = uint16(min(256 / (2 * pairs + 1), 256 * smear**2 / 24))
             middle, at = uint16(256 - 2 * pairs * side), y * length + column * size
-            for i in range(size):
-                total[i] = uint16(flat[uint64(at + i)]) * middle
             for k in range(1, pairs + 1):
                 dy = min(max(round(dv * reach * k), -y, y + 1 - height), y, height - 1 - y)
                 dx = 4 * round(du * reach * k)
@@ -69,12 +65,17 @@ def _develop(
                     (first, last, dy * length + dx),
                     (last, size, 0),
                 ):
-                    here = at + start
                     for i in range(stop - start):
-                        pair = uint16(flat[uint64(here + step + i)] + flat[uint64(here - step + i)])
-                        total[uint64(start + i)] += uint16(pair * side)
+                        here, to = at + start + i, uint64(start + i)
+                        pair = uint16(flat[uint64(here + step)] + flat[uint64(here - step)])
+                        so_far = uint16(flat[uint64(here)] * middle) if k == 1 else total[to]
+                        total[to] = so_far + uint16(pair * side)
             grain = starts[y] + column * size
             for i in range(size):
                 level = uint16(uint16(np.uint32(total[i]) * np.uint32(scale) >> 16) + 2) >> 2
                 noisy = int16(int16(level) + noise[uint64(grain + i)])
-                out[y, uint64(column * size + i)] = uint8(min(max(noisy, int16(0)), int16(255)))
+                line[uint64(column * size + i)] = uint8(min(max(noisy, int16(0)), int16(255)))
+        to = y * length // 4 * 3
+        for x in range(length // 4):
+            for channel in range(3):
+                out[uint64(to + 3 * x + channel)] = line[4 * x + channel]

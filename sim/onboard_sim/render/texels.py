@@ -9,7 +9,6 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Words = NDArray[np.uint32]
-Pairs = NDArray[np.uint64]
 Floats = NDArray[np.float64]
 
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -34,9 +33,20 @@ def mix(a: np.uint32, b: np.uint32, share: np.uint32) -> np.uint32:
     return uint32((uint32(even >> 8) & PAIR) | (odd & ~PAIR))
 
 
-def pairs_of(texels: Words) -> Pairs:
-    """Each texel with its right-hand neighbour, in one word that costs one fetch."""
-    return np.ndarray((texels.size - 1,), np.uint64, texels, strides=(4,))
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.as_pointer())
+
+
+@intrinsic
+def pair_at(_context: Any, texels: Any, index: Any) -> Any:
+    """A texel and its right-hand neighbour, in one word that costs one fetch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, ir.IntType(64))
+        return builder.load(address, align=4)
+
+    return types.uint64(texels, types.int64), generate
 
 
 @intrinsic
@@ -44,9 +54,8 @@ def prefetch(_context: Any, array: Any, index: Any) -> Any:
     """Ask the processor to load `array[index]` soon. An index out of range is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        byte, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), byte)
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        byte, number = address.type, ir.IntType(32)
         form = ir.FunctionType(ir.VoidType(), [byte, number, number, number])
         call = builder.module.declare_intrinsic("llvm.prefetch", [byte], form)
         builder.call(call, [address, number(0), number(3), number(1)])
@@ -56,19 +65,23 @@ def prefetch(_context: Any, array: Any, index: Any) -> Any:
 
 @kernel
 def sample(
-    pairs: Pairs, first: int, stride: int, x: Words, y: Words, count: int, work: Pairs, out: Words
+    texels: Words, first: int, stride: int, x: Words, y: Words, count: int, work: Words, out: Words
 ) -> None:
-    """Interpolate the texture that starts at `first`, at (x, y) in 256ths of a texel."""
+    """Interpolate the texture that starts at `first`, at (x, y) in 256ths of a texel.
+
+    `work` has room for four times `count`.
+    """
     for i in range(count):
         out[i] = uint32(uint32(uint32(y[i] >> 8) * uint32(stride)) + uint32(x[i] >> 8))
     # Fetching has a loop of its own, so that the arithmetic around it runs in SIMD.
+    pairs, lower = work.view(np.uint64), uint64(count)
     for i in range(count):
-        at = uint64(out[i]) + uint64(first)
-        work[0, i], work[1, i] = pairs[at], pairs[at + uint64(stride)]
+        at = first + out[i]
+        pairs[i], pairs[lower + uint64(i)] = pair_at(texels, at), pair_at(texels, at + stride)
     for i in range(count):
-        fx, fy = uint32(x[i] & 255), uint32(y[i] & 255)
-        upper = mix(uint32(work[0, i]), uint32(work[0, i] >> 32), fx)
-        out[i] = mix(upper, mix(uint32(work[1, i]), uint32(work[1, i] >> 32), fx), fy)
+        fx, fy, at = uint32(x[i] & 255), uint32(y[i] & 255), uint64(2 * (count + i))
+        above = mix(work[2 * i], work[2 * i + 1], fx)
+        out[i] = mix(above, mix(work[at], work[at + uint64(1)], fx), fy)
 
 
 @kernel
