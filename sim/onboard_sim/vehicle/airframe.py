@@ -97,6 +97,10 @@ class Airframe:
             self._height_m, self._travel_m = self.height_m, 0.0
         return self._height_m <= 0.01
 
+    def place(self, height_m: float) -> None:
+        self.down_m += self.height_m - height_m
+        self._height_m = 0.0
+
     def step(self, demand: Demand, wind_mps: complex) -> None:
         if self.on_ground and demand.sink_mps >= 0:
             self.velocity_mps = self._thrust_mps2 = self._thrust_mps3 = self._wanted_mps2 = 0j

@@ -31,6 +31,7 @@ class Estimator:
         self._clock_rate = 1 + wander(conditions.clock_drift_ppm) * 1e-6
         self.gnss_lost_at_s: float | None = None
         self.resets = 0
+        self.origin_m, self.origin_down_m = 0j, 0.0  # Of its local frame, in the true one.
         self.step()
 
     def step(self) -> None:
@@ -65,11 +66,11 @@ class Estimator:
 
     @property
     def position_m(self) -> complex:
-        return self._airframe.position_m + self._error_m
+        return self._airframe.position_m + self._error_m - self.origin_m
 
     @property
     def down_m(self) -> float:
-        return self._airframe.down_m + self._down_error_m
+        return self._airframe.down_m + self._down_error_m - self.origin_down_m
 
     @property
     def yaw_rad(self) -> float:

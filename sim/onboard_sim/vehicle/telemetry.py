@@ -25,7 +25,7 @@ class Telemetry:
     def __init__(self, firmware: Firmware, origin: Origin) -> None:
         self._firmware = firmware
         self._estimator = firmware.estimator
-        self._origin = origin
+        self.origin = origin
         self._px4 = isinstance(firmware, Px4)
         self._now_s = 0.0
         self._streams: dict[str, list[float]] = {}  # Period, and when it is next due.
@@ -69,7 +69,7 @@ class Telemetry:
         return started and self._estimator.without_gnss_s(self._now_s) <= patience_s
 
     def place(self, ned_m: tuple[float, float, float]) -> tuple[int, int, int]:
-        lat_deg, lon_deg, alt_msl_m = self._origin.geodetic(vec3(*ned_m))
+        lat_deg, lon_deg, alt_msl_m = self.origin.geodetic(vec3(*ned_m))
         return round(lat_deg * 1e7), round(lon_deg * 1e7), round(alt_msl_m * 1e3)
 
     def _heartbeat(self) -> Any:

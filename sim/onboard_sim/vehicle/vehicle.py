@@ -133,6 +133,14 @@ class Vehicle:
     def reset_estimate(self, north_m: float, east_m: float, turn_rad: float = 0.0) -> None:
         self.firmware.reset_estimate(complex(north_m, east_m), turn_rad)
 
+    def move_origin(self, to_ned_m: Vec3) -> None:
+        """As if the autopilot had been switched on there, and then carried to its home."""
+        self.telemetry.origin = self.telemetry.origin.shifted(to_ned_m)
+        self.estimator.origin_m = complex(to_ned_m[0], to_ned_m[1])
+        self.estimator.origin_down_m = float(to_ned_m[2])
+        self.firmware.home_m -= self.estimator.origin_m
+        self.firmware.home_down_m -= self.estimator.origin_down_m
+
     def lose_gnss(self) -> None:
         self.estimator.gnss_lost_at_s = self.now_s
 
