@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 from onboard.control.autopilot import Autopilot
-from onboard.control.bounds import Bounds
+from onboard.control.bounds import Bounds, level_direction
 from onboard.control.follow import FollowLaw, yaw_toward
 from onboard.control.framing import Framing
 from onboard.control.gate import Gate, Setpoint, Wish
@@ -102,11 +102,17 @@ class Controller:
         if authority != "follow":
             return Wish(yaw_rad=yaw_rad)
 
-        velocity_mps = self._law.velocity_ned_mps(follow, gate.setpoint, *subject, bounds)
-        if velocity_mps is not None:
-            faith = (COAST_LIMIT_S - target.unseen_s) / (COAST_LIMIT_S - SLOWING_FROM_S)
-            velocity_mps *= min(max(faith, 0.0), 1.0)
-        forward_mps2 = -inf, inf
+        forward_mps2, extra_share = (-inf, inf), 0.0
         if target.view_rad is not None:
             forward_mps2 = self._framing.forward_mps2(pose, offset_m, target.view_rad, dt_s)
+            extra_share = self._framing.extra_distance_share
+        velocity_mps = self._law.velocity_ned_mps(
+            follow, gate.setpoint, *subject, bounds, extra_share
+        )
+        if velocity_mps is not None:
+            faith = (COAST_LIMIT_S - target.unseen_s) / (COAST_LIMIT_S - SLOWING_FROM_S)
+            # Slow down for a subject out of sight, but never in backing away from it.
+            toward, _ = level_direction(offset_m)
+            retreat_mps = min(float(velocity_mps @ toward), 0.0) * toward
+            velocity_mps = retreat_mps + min(max(faith, 0.0), 1.0) * (velocity_mps - retreat_mps)
         return Wish(velocity_mps, yaw_rad, subject, forward_mps2)

@@ -47,6 +47,7 @@ class FollowLaw:
         subject_ned_m: Vec3,
         subject_mps: Vec3,
         bounds: Bounds,
+        extra_distance_share: float = 0.0,
     ) -> Vec3 | None:
         here_m = reference.position_ned_m
         if here_m is None:
@@ -61,7 +62,8 @@ class FollowLaw:
             lowest_m, highest_m = bounds.limits.heights_m
             self._distance_m = max(range_m, bounds.limits.nearest_m)
             self._height_m = min(max(ground_m - here_m[2], lowest_m), highest_m)
-        range_error_m = (settings.distance_m or self._distance_m) - range_m
+        distance_m = (settings.distance_m or self._distance_m) * (1 + extra_distance_share)
+        range_error_m = distance_m - range_m
         outward_mps = subject_mps @ outward + max(RANGE_GAIN_PER_S * range_error_m, -CATCH_UP_MPS)
 
         swing_mps = self._swing_mps(settings, atan2(outward[1], outward[0]), range_m, subject_mps)

@@ -9,11 +9,15 @@ GRAVITY_MPS2 = 9.81
 SMOOTHING_S = 0.6
 EDGE_MARGIN_RAD = radians(5)  # The subject's own size, and a gust.
 LEAST_MPS2 = 0.5  # Always allowed, or a strong wind would pin the aircraft.
+BRAKING_MPS2 = 2.0  # With less than this in hand, the aircraft stands a little farther off.
+MOST_EXTRA_DISTANCE = 0.09
+EXTRA_SMOOTHING_S = 2.0
 STEEPEST_RAD = radians(60)
 
 
 class Framing:
     def __init__(self) -> None:
+        self.extra_distance_share = 0.0
         self._tilt_mps2: Vec3 | None = None
         self._velocity_mps = vec3(0.0, 0.0, 0.0)
 
@@ -43,7 +47,8 @@ class Framing:
             return GRAVITY_MPS2 * tan(nose_down_rad) - drag_mps2
 
         top_rad, bottom_rad = view_rad
-        return (
-            min(spare_mps2(bottom_rad - EDGE_MARGIN_RAD), -LEAST_MPS2),
-            max(spare_mps2(top_rad + EDGE_MARGIN_RAD), LEAST_MPS2),
-        )
+        least_mps2 = spare_mps2(bottom_rad - EDGE_MARGIN_RAD)
+        # A tail wind lifts the nose, and leaves the subject near the frame's bottom edge.
+        extra = MOST_EXTRA_DISTANCE * min(max(BRAKING_MPS2 + least_mps2, 0.0), 1.0)
+        self.extra_distance_share += dt_s / EXTRA_SMOOTHING_S * (extra - self.extra_distance_share)
+        return min(least_mps2, -LEAST_MPS2), max(spare_mps2(top_rad + EDGE_MARGIN_RAD), LEAST_MPS2)

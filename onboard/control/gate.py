@@ -108,6 +108,9 @@ class Gate:
         along_mps2 = float(wanted_mps2 @ nose)
         wanted_mps2 += (min(max(along_mps2, forward_mps2[0]), forward_mps2[1]) - along_mps2) * nose
         change_mps2 = _shared(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
+        if _length(self._acceleration_mps2 + change_mps2) > most_mps2:
+            # Only the straight way between two allowed accelerations is sure to stay allowed.
+            change_mps2 = _capped(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
         self._acceleration_mps2 = self._acceleration_mps2 + change_mps2
         self._velocity_mps = self._within_speeds(
             self._velocity_mps + dt_s * self._acceleration_mps2

@@ -1,0 +1,146 @@
+"""Times each stage of the step on this computer, while it follows a subject in a made-up scene."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import cos, radians, sin
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+
+from onboard.config import Config, validated
+from onboard.control.autopilot import Autopilot
+from onboard.control.bounds import RunOn
+from onboard.control.controller import PERIOD_S
+from onboard.geometry.frames import MOUNT_FROM_CAM, rotation_from_euler, vec3
+from onboard.geometry.geodesy import Origin
+from onboard.geometry.lens import Lens
+from onboard.pipeline import Pipeline
+from onboard.records import Engage, Select, Sighting
+from onboard.tracking.detector import MotionDetector
+from onboard.tracking.locator import FlowSample
+from onboard.tracking.tracker import Tracker
+from onboard.vision.camera_motion import CameraMotionEstimator
+from onboard.vision.frame import Box, Image
+
+FRAMES = 300
+SETTLING_FRAMES = 20
+LONGEST_S = 20.0
+MOVERS = 6
+PITCH_RAD = radians(-32)
+BETWEEN_ARRIVAL_AND_ESTIMATE = ("camera motion", "tracker", "geolocation")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    mean_ms: float  # For each frame.
+    p99_ms: float
+
+
+def time_stages(size: tuple[int, int], fps: float, model: Any = None) -> dict[str, Timing]:
+    """The stages, then "latency" (from a frame to the estimate) and "whole step"."""
+    lens, autopilot = Lens.from_fov(*size, 80), _hovering()
+    settings = {"authority": "follow", "camera": {"source": "none"}, "lens": {"hfov_deg": 80}}
+    config = validated(Config, settings | {"mount": {"delay_s": 0}}, "bench")
+    pipeline = Pipeline(config, autopilot, lambda _: lens, None)
+    estimator, detector, tracker = CameraMotionEstimator(), MotionDetector(), None
+    rows: list[dict[str, float]] = []
+    decided_s, deadline_s = 0.0, time.monotonic() + LONGEST_S
+
+    def timed(stage: str, work: Callable[..., T], *arguments: Any, **named: Any) -> T:
+        started_s = time.perf_counter()
+        result = work(*arguments, **named)
+        rows[-1][stage] += (time.perf_counter() - started_s) * 1e3
+        return result
+
+    for index, (image, box) in enumerate(_scene(lens, fps, autopilot)):
+        now_s = index / fps
+        rows.append(defaultdict(float))
+        if tracker is None:
+            tracker = Tracker(image, box, model)
+            pipeline.act(Select(0.5, 0.5), now_s)
+            pipeline.act(Engage(), now_s)
+        cue = timed("geolocation", pipeline.perception.cue, now_s)
+        motion = timed("camera motion", estimator.update, image)
+        movers = timed("detector", detector.step, [motion], now_s)
+        found = timed(
+            "tracker",
+            tracker.update,
+            image,
+            motion=motion,
+            dt_s=1 / fps,
+            expected=cue.expected,
+            movers=movers,
+        )
+        flow = None
+        if motion.current_from_previous is not None:
+            flow = FlowSample.thinned(now_s - 1 / fps, now_s, motion.previous_px, motion.current_px)
+        seen = found.box, found.confidence, found.state, flow, tuple(movers), now_s
+        sighting = Sighting(index, now_s, now_s, size, cue.selection_id, *seen)
+        timed("geolocation", pipeline.perceive, sighting, now_s)
+        while decided_s <= now_s:
+            timed("control", pipeline.decide, now_s)
+            decided_s += PERIOD_S
+        if index > 2 * SETTLING_FRAMES and time.monotonic() > deadline_s:
+            break
+
+    stages = ("camera motion", "tracker", "detector", "geolocation", "control")
+    times_ms = {stage: np.array([row[stage] for row in rows[SETTLING_FRAMES:]]) for stage in stages}
+    times_ms["latency"] = np.sum([times_ms[s] for s in BETWEEN_ARRIVAL_AND_ESTIMATE], axis=0)
+    times_ms["whole step"] = np.sum([times_ms[stage] for stage in stages], axis=0)
+    return {
+        stage: Timing(float(values.mean()), float(np.percentile(values, 99)))
+        for stage, values in times_ms.items()
+    }
+
+
+def _hovering() -> Autopilot:
+    return Autopilot(
+        "ardupilot",
+        link_problem=None,
+        parameter_problem=None,
+        armed=True,
+        airborne=True,
+        obeying=True,
+        navigating=True,
+        origin=Origin(47, 8, 400),
+        home_ned_m=vec3(0, 0, 0),
+        run_on=RunOn(1.0, 2.5),
+    )
+
+
+def _scene(lens: Lens, fps: float, autopilot: Autopilot) -> Iterator[tuple[Image, Box]]:
+    """Frames and the subject's box from a rocking aircraft, which tells `autopilot` its pose."""
+    rng, (width, height) = np.random.default_rng(0), (lens.width, lens.height)
+
+    def texture(w: int, h: int, grains_px: tuple[float, ...]) -> Image:
+        layers = (rng.random((int(h / g) + 2, int(w / g) + 2, 3), np.float32) for g in grains_px)
+        total = sum(cv2.resize(layer, (w, h), interpolation=cv2.INTER_CUBIC) for layer in layers)
+        return cv2.convertScaleAbs(total, alpha=255 / len(grains_px))
+
+    ground = texture(width, height, (height / 180, height / 50, height / 12))
+    w, h = height // 30, height // 15
+    skins = [texture(w, h, (w / 3,)) for _ in range(MOVERS)]
+    pixels_from_cam = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
+    body_from_pixels = (
+        rotation_from_euler(0, PITCH_RAD, 0) @ MOUNT_FROM_CAM @ np.linalg.inv(pixels_from_cam)
+    )
+    for index in range(FRAMES):
+        now_s = index / fps
+        angles_rad = 0.03 * sin(2 * now_s), 0.03 * sin(1.3 * now_s), 0.08 * sin(now_s)
+        autopilot.poses.add_attitude(now_s, *angles_rad)
+        autopilot.poses.add_position(now_s, vec3(0, 0, -20), vec3(0, 0, 0))
+        autopilot.attitude_s = autopilot.position_s = now_s
+        turn = np.linalg.inv(body_from_pixels) @ rotation_from_euler(*angles_rad) @ body_from_pixels
+        flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+        image = cv2.warpPerspective(ground, turn, (width, height), None, flags, cv2.BORDER_REFLECT)
+        for number, skin in reversed(list(enumerate(skins))):
+            phase_rad = 0.5 * now_s + 2.4 * number
+            x = round(width * (0.5 + (0.05 + 0.06 * number) * cos(phase_rad)))
+            y = round(height * (0.55 + (0.03 + 0.05 * number) * sin(phase_rad)))
+            image[y : y + h, x : x + w] = skin
+        yield image, Box(x, y, w, h)
