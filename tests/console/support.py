@@ -4,6 +4,7 @@ import time
 
 import cv2
 import numpy as np
+from playwright.sync_api import expect
 
 from onboard.console.server import Console
 from onboard.console.settings import ConsoleSettings
@@ -26,6 +27,20 @@ def picture(index):
 
 def decode(jpeg):
     return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+
+
+def wait_for_picture(page):
+    expect(page.locator("#notice")).to_contain_text("Tap the subject")
+
+
+def on_screen(page, x, y):
+    """Where a place in the picture, given in fractions, is in the window."""
+    canvas = page.locator("#video").bounding_box()
+    scale = min(canvas["width"] / SIZE[0], canvas["height"] / SIZE[1])
+    return (
+        canvas["x"] + canvas["width"] / 2 + (x - 0.5) * SIZE[0] * scale,
+        canvas["y"] + canvas["height"] / 2 + (y - 0.5) * SIZE[1] * scale,
+    )
 
 
 class Bench:

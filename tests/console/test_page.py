@@ -7,23 +7,9 @@ from onboard.control.modes import Mode
 from onboard.control.settings import FollowSettings
 from onboard.records import Adjust, Engage, Notes, Select, Shape, Stop
 from tests.capture.support import wait_for
-from tests.console.support import MOVER, SIZE
+from tests.console.support import MOVER, SIZE, on_screen, wait_for_picture
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
-
-
-def wait_for_picture(page):
-    expect(page.locator("#notice")).to_contain_text("Tap the subject")
-
-
-def on_screen(page, x, y):
-    """Where a place in the picture, given in fractions, is in the window."""
-    canvas = page.locator("#video").bounding_box()
-    scale = min(canvas["width"] / SIZE[0], canvas["height"] / SIZE[1])
-    return (
-        canvas["x"] + canvas["width"] / 2 + (x - 0.5) * SIZE[0] * scale,
-        canvas["y"] + canvas["height"] / 2 + (y - 0.5) * SIZE[1] * scale,
-    )
 
 
 def fractions(select):
@@ -82,7 +68,7 @@ def test_drag_is_made_on_a_still_and_trouble_is_shown(bench, new_page):
     bench.filming = False
     expect(page.locator("header div")).to_have_text(f"hold{markup}")
     expect(page.locator("#unusual")).to_have_text(f"Mover 7{markup}")
-    expect(page.locator("#subject")).to_contain_text("Heading270°Length4.4 mWidth–")
+    expect(page.locator("#shape")).to_have_text("Heading 270° · 4.4 × – m")
     expect(page.locator("#warnings")).to_have_text("Camera: frozen")
     expect(page.locator("#notice")).to_have_text("No live picture")
 

@@ -30,7 +30,7 @@ function textElement(tag, text) {
 }
 
 function setRows(list, rows) {
-  list.replaceChildren(...rows.filter(Boolean).map(([name, value]) => {
+  list.replaceChildren(...rows.map(([name, value]) => {
     const row = document.createElement("div");
     row.append(textElement("dt", name), textElement("dd", value));
     return row;

@@ -1,12 +1,12 @@
 // The figures and the settings beside the picture.
 
 function showFigures({ subject, aircraft, state, selected, confidence, calibration, notes }) {
-  setText($("tracker"), selected ? `${state} · confidence ${figure(100 * confidence, 0, "%")}` : "");
+  setText($("tracker"), selected ? `${state} · ${figure(100 * confidence, 0, "%")}` : "");
   const absent = selected ? "Not located" : "None selected";
   const position = subject && `${figure(subject.lat_deg, 6)}, ${figure(subject.lon_deg, 6)}`;
   setText($("position"), position ?? absent);
   const unseen = subject?.unseen_s > 1 ? ` · last seen ${figure(subject.unseen_s, 0, " s")} ago` : "";
-  setText($("error"), subject ? `within ${figure(subject.error_m, 1, " m")} (95%)${unseen}` : "\u00a0");
+  setText($("error"), subject ? `within ${figure(subject.error_m, 1, " m")} (95%)${unseen}` : "");
 
   const { shape, unusual } = notes;
   const velocity = subject?.velocity_ned_mps;
@@ -15,10 +15,9 @@ function showFigures({ subject, aircraft, state, selected, confidence, calibrati
     ["Distance", figure(subject?.distance_m, 0, " m")],
     ["Speed", figure(speed, 1, " m/s")],
     ["Course", speed > 0.5 ? `${compass(degrees(Math.atan2(velocity[1], velocity[0])))}°` : "–"],
-    shape && ["Heading", `${compass(shape.heading_deg)}°`],
-    shape && ["Length", figure(shape.length_m, 1, " m")],
-    shape && ["Width", figure(shape.width_m, 1, " m")],
   ]);
+  const size = shape && `${figure(shape.length_m, 1)} × ${figure(shape.width_m, 1)} m`;
+  setText($("shape"), shape ? `Heading ${compass(shape.heading_deg)}° · ${size}` : "");
   setRows($("aircraft"), [
     ["Aircraft height", figure(aircraft?.height_m, 0, " m")],
     ["Aircraft speed", figure(aircraft && groundSpeed(aircraft.velocity_ned_mps), 1, " m/s")],

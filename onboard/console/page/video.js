@@ -130,6 +130,7 @@ class Video {
     if (this.drag) outline(this.draggedBox(), "#fff", 1.5);
 
     // The RC switch selects what is at the centre.
+    if (box) return;
     const [x, y] = [left + (size[0] * scale) / 2, top + (size[1] * scale) / 2];
     Object.assign(context, { strokeStyle: "#fffa", lineWidth: 1 });
     context.stroke(new Path2D(`M${x - 10} ${y}h6m8 0h6M${x} ${y - 10}v6m0 8v6`));

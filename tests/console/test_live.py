@@ -1,0 +1,74 @@
+"""An operator's whole job, in Chromium, with the real service flying the simulated aircraft."""
+
+import csv
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.support import on_screen, wait_for_picture
+
+# The gimbal starts out aimed at the car, which sets off once the service is engaged.
+SCENARIO = """
+subject: car
+camera: gimbal
+trees_per_hectare: 0
+legs: [{seconds: 60, speed_mps: 3}]
+"""
+
+
+@pytest.fixture
+def simulator(tmp_path):
+    (tmp_path / "slow-car.yaml").write_text(SCENARIO)
+    command = [sys.executable, "-m", "onboard_sim", "fly", "slow-car.yaml", "--out", "."]
+    with subprocess.Popen(
+        [*command, "--live", "--port", "0"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+    ) as process:
+        yield process
+        process.terminate()
+
+
+def test_operator_selects_engages_and_the_aircraft_follows(new_page, simulator, tmp_path):
+    url = next(line for line in simulator.stdout if line.startswith("http://"))
+    page = new_page(viewport={"width": 800, "height": 520})
+    page.goto(url.strip())
+    wait_for_picture(page)
+    expect(page.locator("#aircraft")).to_contain_text(re.compile(r"height\d+ m"))
+
+    page.mouse.move(*on_screen(page, 0.47, 0.44))
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, 0.53, 0.56))
+    page.mouse.up()
+    expect(page.locator("#position")).to_have_text(re.compile(r"-?\d+\.\d{6}, -?\d+\.\d{6}"))
+
+    flown_m, deadline_s = 0.0, time.monotonic() + 120
+    while flown_m < 12:
+        assert time.monotonic() < deadline_s, page.locator("header").inner_text()
+        # A busy computer can stall the service, which then rightly waits for a person.
+        if page.locator("#mode").text_content() != "Following":
+            page.locator("#engage").dispatch_event("click")
+            time.sleep(3)  # The simulated pilot takes a moment to switch to GUIDED.
+        else:
+            speed = re.search(r"speed([\d.]+)", page.locator("#aircraft").text_content())
+            flown_m += 0.5 * float(speed[1]) if speed else 0
+            time.sleep(0.5)
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#reason")).to_have_text("Stopped by the operator")
+    page.close()
+    simulator.send_signal(signal.SIGINT)
+    assert simulator.wait() == 0
+
+    with (tmp_path / "truth.csv").open() as file:
+        truth = list(csv.DictReader(file))
+    aircraft_m, subject_m = (
+        np.array([(row[f"{who}_north_m"], row[f"{who}_east_m"]) for row in truth], float)
+        for who in ("aircraft", "subject")
+    )
+    way = subject_m[-1] - subject_m[0]
+    assert (aircraft_m[-1] - aircraft_m[0]) @ way / np.hypot(*way) > 8
+    assert np.hypot(*(subject_m - aircraft_m).T).min() > 15
