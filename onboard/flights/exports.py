@@ -34,18 +34,23 @@ def write_exports(folder: Path, trace: Trace, title: str, *, all_movers: bool = 
         ElementTree(_kml(title, routes)).write(partial, "utf-8", xml_declaration=True)
 
 
+def _cell(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.2f}"
+
+
 def _line(row: Floats, *rest: object) -> str:
     time_s, lat_deg, lon_deg, alt_m, error_m = row.tolist()
-    metres = ("" if math.isnan(value) else f"{value:.2f}" for value in (alt_m, error_m))
+    metres = _cell(alt_m), _cell(error_m)
     cells = (f"{time_s:.3f}", f"{lat_deg:.8f}", f"{lon_deg:.8f}", *metres, *map(str, rest))
     return ",".join(cells) + "\n"
 
 
 def _subject_lines(trace: Trace) -> Iterator[str]:
-    yield COLUMNS + "\n"
-    for row, state in zip(trace.subject.rows, trace.columns()["state"], strict=True):
+    shapes = trace.shapes if np.isfinite(trace.shapes).any() else trace.shapes[:, :0]
+    yield COLUMNS + (",heading_deg,length_m,width_m\n" if shapes.size else "\n")
+    for row, state, shape in zip(trace.subject.rows, trace.columns()["state"], shapes, strict=True):
         if math.isfinite(row[1]):
-            yield _line(row, STATES[int(state)])
+            yield _line(row, STATES[int(state)], *map(_cell, shape))
 
 
 def _mover_lines(trace: Trace) -> Iterator[str]:

@@ -24,6 +24,7 @@ from onboard.flights.report.page import Extras, Labelled, Truth
 from onboard.flights.selection import select_box
 from onboard.flights.trace import NOWHERE, Moment, Place
 from onboard.flights.video import annotated, captions
+from onboard.perception import Perception
 from onboard.records import Cue, Decision, Sighting
 from onboard.vision.frame import Box, Frame, Image
 
@@ -170,8 +171,11 @@ class _Run:
         if flown is None:
             return
         self.comparison.add(time_s, flown, decision)
-        outputs.trace.add(_moment(time_s, decision))
-        outputs.add_movers(time_s, companion.pipeline.perception, companion.pipeline.ground)
+        perception = companion.pipeline.perception
+        outputs.trace.add(_moment(time_s, decision, perception))
+        outputs.add_movers(time_s, perception, companion.pipeline.ground)
+        for mover_id, reason in decision.notes.unusual:
+            outputs.trace.unusual.setdefault(mover_id, (time_s, reason))
 
     def _picture(self, picture: Picture, now_s: float) -> None:
         companion, outputs, time_s = self._companion, self._outputs, now_s - self._start_s
@@ -217,8 +221,11 @@ class _Run:
         return sighting
 
 
-def _moment(time_s: float, decision: Decision) -> Moment:
-    aircraft, subject = decision.aircraft, decision.subject
+def _moment(time_s: float, decision: Decision, perception: Perception) -> Moment:
+    aircraft, subject, shape = decision.aircraft, decision.subject, decision.notes.shape
+    latency_s, sighting, locator = math.nan, perception.sighting, perception.locator
+    if sighting and locator and decision.latency_s is not None:
+        latency_s = decision.latency_s + sighting.arrived_s - locator.exposed_s(sighting.stamp_s)
     is_tracking = decision.state != "idle"
     return Moment(
         time_s,
@@ -232,5 +239,6 @@ def _moment(time_s: float, decision: Decision) -> Moment:
         else NOWHERE,
         subject.distance_m if subject else math.nan,
         decision.confidence if is_tracking else math.nan,
-        math.nan if decision.latency_s is None else decision.latency_s,
+        latency_s,
+        (shape.heading_deg, shape.length_m, shape.width_m) if shape else (math.nan,) * 3,
     )

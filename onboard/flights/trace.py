@@ -35,7 +35,8 @@ class Moment(NamedTuple):
     subject: Place = NOWHERE
     distance_m: float = math.nan  # Horizontal.
     confidence: float = math.nan
-    latency_s: float = math.nan
+    latency_s: float = math.nan  # From the newest frame's exposure to the estimate that it gave.
+    shape: tuple[float, float, float] = (math.nan,) * 3  # Heading in degrees, length, width.
 
 
 class Change(NamedTuple):
@@ -59,16 +60,18 @@ class Route(NamedTuple):
 
 @dataclass
 class Trace:
-    """About 8 MB an hour, plus 0.7 MB for each mover that is in view all that time."""
+    """About 10 MB an hour, plus 0.7 MB for each mover that is in view all that time."""
 
     changes: list[Change] = field(default_factory=list)
+    unusual: dict[int, tuple[float, str]] = field(default_factory=dict)  # By mover: when, and why.
     _numbers: array = field(default_factory=lambda: array("d"))
     _movers: dict[int, array] = field(default_factory=dict)
     _movers_at_s: float = -math.inf
 
     def add(self, moment: Moment) -> None:
-        time_s, mode, reason, state, aircraft, yaw_rad, subject, *measures = moment
-        self._numbers.extend((time_s, *aircraft, *subject, yaw_rad, *measures, STATES.index(state)))
+        time_s, mode, reason, state, aircraft, yaw_rad, subject, *measures, shape = moment
+        numbers = *aircraft, *subject, yaw_rad, *measures, STATES.index(state), *shape
+        self._numbers.extend((time_s, *numbers))
         if not self.changes or self.changes[-1][1:] != (mode, reason, state):
             self.changes.append(Change(time_s, mode, reason, state))
 
@@ -84,7 +87,7 @@ class Trace:
         names = ("yaw_rad", "distance_m", "confidence", "latency_s", "state")
         table = self._table()
         return {"time_s": table[:, 0], "error_m": table[:, 8]} | dict(
-            zip(names, table[:, 9:].T, strict=True)
+            zip(names, table[:, 9:14].T, strict=True)
         )
 
     @property
@@ -96,9 +99,13 @@ class Trace:
         return Route(self._table()[:, [0, 5, 6, 7, 8]])
 
     @property
+    def shapes(self) -> Floats:
+        return self._table()[:, 14:]
+
+    @property
     def movers(self) -> dict[int, Route]:
         paths = {key: Route(np.array(rows).reshape(-1, 5)) for key, rows in self._movers.items()}
         return {key: path for key, path in paths.items() if path.pieces()}
 
     def _table(self) -> Floats:
-        return np.frombuffer(self._numbers).reshape(-1, 14)
+        return np.frombuffer(self._numbers).reshape(-1, 17)

@@ -88,7 +88,7 @@ def plot(name: str, unit: str, colour: str, shares: Floats, values: Floats) -> P
     known = np.isfinite(values)
     if not known.any():
         return None
-    most = max(float(values[known].max()), 1e-3)
+    most = max(float(values[known].max()), 1e-3) * (1.15 if unit else 1)
     top = round_step(most / 5) * math.ceil(most / round_step(most / 5))
     columns = (shares[known] * PLOT_COLUMNS).round()
     heights = 100 - 100 * values[known] / top

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,7 +73,8 @@ def write_report(
         subtitle=extras.subtitle,
         notes=extras.notes,
         tiles=extras.tiles or _tiles(trace),
-        figures=extras.figures,
+        figures=[*extras.figures, *_shape(trace)],
+        unusual=dict(islice(trace.unusual.items(), MAX_CHANGES)),
         map=view and _map(view, trace, backdrop, extras),
         video_start_s=video_start_s,
         plots=shown,
@@ -117,6 +118,13 @@ def _tiles(trace: Trace) -> list[tuple[str, str]]:
         if np.isfinite(values).any():
             tiles.append((label, form.format(summary(values[np.isfinite(values)]))))
     return tiles
+
+
+def _shape(trace: Trace) -> list[tuple[str, str]]:
+    sizes_m = trace.shapes[np.isfinite(trace.shapes[:, 1]), 1:]
+    if not len(sizes_m):
+        return []
+    return [("Subject's length and width", "{:.1f} × {:.1f} m".format(*np.median(sizes_m, axis=0)))]
 
 
 def _bands(trace: Trace, start_s: float, span_s: float) -> dict[str, list[dict[str, Any]]]:
