@@ -15,6 +15,11 @@ from onboard.errors import InputError
 
 LIVE_S = 600.0
 
+OUTPUTS = (
+    *("metrics.json", "truth.csv", "report.html", "camera.mp4", "lens.yaml", "terrain.tif"),
+    *("flight.mcap", "flight.mp4", "flight.tlog", "subject.csv", "subject.geojson", "subject.kml"),
+)
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -77,8 +82,7 @@ def fly(
         seconds = LIVE_S
     if seconds is not None:
         plan = plan.model_copy(update={"duration_s": seconds})
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    _require_free(out)
 
     from onboard_sim.camera import Camera
     from onboard_sim.surface import read_photo
@@ -111,11 +115,22 @@ def fly(
             seed,
             photo=photo,
             photo_texel_m=ground_scale,
-            folder=out,
             base_config=config,
         )
         metrics = film(flight, out, watched)
     print(json.dumps(metrics, indent=2) if as_json else _summary(metrics, out))
+
+
+def _require_free(out: Path) -> None:
+    """An earlier simulation may be replaced, but never a real flight or calibration."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    metrics = out / "metrics.json"
+    if not (metrics.is_file() and b'"simulated": true' in metrics.read_bytes()):
+        for name in OUTPUTS:
+            if (out / name).exists():
+                raise InputError(f"{out / name} is not a simulation's. Give --out another folder.")
+    out.mkdir(parents=True, exist_ok=True)
 
 
 def _summary(metrics: dict[str, Any], out: Path) -> str:

@@ -56,4 +56,7 @@ def film(
         flight.watchers.append(watch)
         for second in progress(range(ceil(duration_s))):
             flight.run_until(min(second + 1, duration_s))
+    for file in filter(None, (flight.config.lens.calibration, flight.config.terrain)):
+        with replacing(out / file.name) as partial:
+            partial.write_bytes(file.read_bytes())
     return write_results(out, flight.judge, flight.score(), flight.vehicle.autopilot)

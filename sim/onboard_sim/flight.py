@@ -97,7 +97,6 @@ class Flight:
         camera_conditions: CameraConditions = camera.STANDARD,
         photo: Image | None = None,
         photo_texel_m: float = PHOTO_TEXEL_M,
-        folder: Path | None = None,
         base_config: str | Path = "sim",
     ) -> None:
         use_one_thread()
@@ -105,10 +104,8 @@ class Flight:
         conditions = conditions or Conditions()
         self.world = world = World(scenario, seed, script=script, wind_mps=conditions.wind_mps)
         self.camera = Camera(world, camera_conditions, photo, photo_texel_m)
-        if folder is None:
-            self._scratch = TemporaryDirectory(prefix="onboard-sim-")
-            folder = Path(self._scratch.name)
-        self.config = install(self.camera, folder, config, base_config)
+        self._folder = TemporaryDirectory(prefix="onboard-sim-")
+        self.config = install(self.camera, Path(self._folder.name), config, base_config)
         self.vehicle = Vehicle.over(world, autopilot, conditions)
         self.pilot, self.judge = Pilot(autopilot), Judge(world)
 

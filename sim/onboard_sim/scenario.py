@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from onboard.config import read_yaml, validated
 from onboard.errors import InputError
@@ -34,14 +34,16 @@ class Leg(Section):
 
 
 class Scenario(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     name: str = "scenario"
     description: str = ""
     subject: Kind = "person"
     legs: tuple[Leg, ...] = Field(min_length=1, max_length=1000)  # They repeat until the end.
     camera: Literal["fixed", "gimbal"] = "gimbal"
     duration_s: float = Field(65.0, ge=1, le=7200)
-    height_m: float = Field(20.0, ge=10, le=120)
-    standoff_m: float = Field(25.0, ge=10, le=200)
+    height_m: float = Field(20.0, ge=12, le=118)
+    standoff_m: float = Field(25.0, ge=20, le=200)
     slope: float = Field(0.0, ge=0, le=0.3)  # Rise over run, from where the subject starts.
     trees_per_hectare: float = Field(14.0, ge=0, le=100)
     buildings_per_hectare: float = Field(1.2, ge=0, le=10)
@@ -69,4 +71,8 @@ def load_scenario(name: str | Path) -> Scenario:
             f"There is no scenario {str(name)!r}. "
             f"Choose one of {', '.join(shipped_names())}, or give the path of a YAML file."
         )
-    return validated(Scenario, {"name": path.stem, **read_yaml(path)}, str(path))
+    values = {"name": path.stem, **read_yaml(path)}
+    if isinstance(legs := values.get("legs"), list):
+        for number, leg in enumerate(legs, 1):
+            validated(Leg, leg if isinstance(leg, dict) else {}, f"{path}, leg {number}")
+    return validated(Scenario, values, str(path))

@@ -1,6 +1,7 @@
 """Paints tiles of the ground: fields or the user's picture, then paved ways, then shadows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import sqrt
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from onboard_sim.scenery import Scenery
 
 PHOTO_TEXEL_M = 0.05
 MAX_PHOTO_PX = 16384
+BASE_LEVELS = 7
+MIRROR_PX = 2 ** (BASE_LEVELS - 1)
 SHADOW = 0.48  # The share of light that a shadow takes away.
 SUBPIXEL_BITS = 4
 ASPHALT, GRAVEL, VERGE = (108, 104, 104, 70), (150, 166, 176, 100), (96, 134, 140, 220)
@@ -30,13 +33,17 @@ Colour = tuple[float, ...]
 
 
 def read_photo(path: Path) -> Image:
-    photo = cv2.imdecode(np.fromfile(path, np.uint8), 1) if path.stat().st_size else None
+    photo = None
+    with suppress(cv2.error):  # It is empty, or larger than OpenCV will decode.
+        photo = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     if photo is None:
         raise InputError(
             f"{path} is not a picture. Give --ground a JPEG, PNG or TIFF taken from above."
         )
-    if not 16 <= min(photo.shape[:2]) <= max(photo.shape[:2]) <= MAX_PHOTO_PX:
-        raise InputError(f"{path} must be 16 to {MAX_PHOTO_PX} pixels each way. Resize it.")
+    if not MIRROR_PX < min(photo.shape[:2]) <= max(photo.shape[:2]) <= MAX_PHOTO_PX:
+        raise InputError(
+            f"{path} must be {MIRROR_PX + 1} to {MAX_PHOTO_PX} pixels each way. Resize it."
+        )
     return photo
 
 
@@ -50,9 +57,11 @@ class Surface:
             base, self._base_texel_m = textures.fields(rng), textures.FIELDS_TEXEL_M
             self._border = cv2.BORDER_WRAP
         else:
-            base, self._base_texel_m = cv2.cvtColor(photo[::-1], cv2.COLOR_BGR2BGRA), photo_texel_m
+            # Cut so that every level of detail is mirrored about the same lines.
+            rows, columns = ((side - 1) // MIRROR_PX * MIRROR_PX + 1 for side in photo.shape[:2])
+            base = cv2.cvtColor(photo[:rows, :columns][::-1], cv2.COLOR_BGR2BGRA)
             base[..., 3] = 0
-            self._border, self._ways = cv2.BORDER_REFLECT, []
+            self._base_texel_m, self._border, self._ways = photo_texel_m, cv2.BORDER_REFLECT_101, []
         self._base, self._turf = _pyramid(base), _pyramid(textures.turf(rng))
         self._centre_px = np.array(base.shape[:2]) * rng.uniform(0.3, 0.7, 2)
 
@@ -101,9 +110,10 @@ class Surface:
                     yield MARK_M, paint, line[metre : metre + 4]
 
     def _base_tile(self, corner_m: Floats, texel_m: float) -> Image:
-        level = int(np.clip(np.log2(texel_m / self._base_texel_m) + 0.3, 0, LEVELS - 1))
+        level = int(np.clip(np.log2(texel_m / self._base_texel_m) + 0.3, 0, BASE_LEVELS - 1))
         base, scale = self._base[level], texel_m / self._base_texel_m / 2**level
-        period = np.array(base.shape[:2]) * (1 if self._border == cv2.BORDER_WRAP else 2)
+        size = np.array(base.shape[:2])
+        period = size if self._border == cv2.BORDER_WRAP else 2 * (size - 1)
         row, column = (corner_m / self._base_texel_m + self._centre_px) / 2**level % period
         return cv2.warpAffine(
             base,

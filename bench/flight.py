@@ -1,0 +1,181 @@
+"""Closed-loop figures: rendered flights of every scenario on both built-in autopilots."""
+
+import hashlib
+import json
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import onboard
+import onboard_sim
+from onboard.cli.shell import progress
+from onboard.files.output import replacing
+from onboard_sim.camera import CameraConditions
+from onboard_sim.flight import Flight
+from onboard_sim.results import AUTOPILOT_NAMES
+from onboard_sim.scoring import geolocation
+
+CACHE = Path("out/bench/flights")
+SCENARIOS = ("walker", "cyclist", "car", "hills", "approach", "occlusion")
+POOLED = ("walker", "cyclist", "hills")
+AUTOPILOTS = tuple(AUTOPILOT_NAMES)
+SEEDS = 10
+LONGEST_DELAY_S, WORST_MOUNT_DEG = 0.4, 5.0
+
+Result = dict[str, Any]
+
+
+class Job(NamedTuple):
+    scenario: str
+    autopilot: str
+    seed: int
+    miscalibrated: bool = False  # Far worse than the standard conditions.
+
+
+def jobs(full: bool) -> list[Job]:
+    """PX4 has seeds of its own, so that no world is flown twice."""
+    if not full:
+        sample = [Job(name, AUTOPILOTS[i % 2], SEEDS * (i % 2)) for i, name in enumerate(SCENARIOS)]
+        return [*sample, Job("cyclist", AUTOPILOTS[0], 100, True)]
+    seeds = range(2 * SEEDS)
+    standard = [Job(name, AUTOPILOTS[seed // SEEDS], seed) for name in SCENARIOS for seed in seeds]
+    return standard + [Job("cyclist", AUTOPILOTS[i % 2], 100 + i, True) for i in range(SEEDS)]
+
+
+def fly(job: Job) -> Result:
+    conditions = CameraConditions()
+    if job.miscalibrated:
+        rng = np.random.default_rng(job.seed)
+        roll, pitch, yaw = rng.uniform(-WORST_MOUNT_DEG, WORST_MOUNT_DEG, 3).tolist()
+        delay_s = LONGEST_DELAY_S * (job.seed * 3 % SEEDS) / (SEEDS - 1)  # Both ends are flown.
+        conditions = CameraConditions(0.0, (roll, pitch, yaw), delay_s=delay_s)
+    started_s = time.process_time()
+    flight = Flight(job.scenario, job.autopilot, job.seed, camera_conditions=conditions).run()
+    return {
+        **flight.score(),
+        "errors_m": flight.judge.errors_m().round(3).tolist(),
+        "calibration": _calibration_errors(flight),
+        "pace": flight.now_s / (time.process_time() - started_s),
+    }
+
+
+def _calibration_errors(flight: Flight) -> list[float]:
+    """Of the delay in milliseconds, and of roll, pitch, and yaw plus heading bias in degrees."""
+    found, camera = flight.decisions[-1].calibration, flight.camera
+    if found is None:
+        return [np.inf] * 4
+    roll_deg, pitch_deg, yaw_deg = camera.mount_deg
+    heading_bias_deg = -np.degrees(flight.vehicle.estimator.yaw_error_rad)
+    return [
+        1000 * (found.delay_s - camera.conditions.delay_s),
+        found.roll_deg - roll_deg,
+        found.pitch_deg - pitch_deg,
+        found.yaw_deg + found.heading_bias_deg - yaw_deg - heading_bias_deg,
+    ]
+
+
+def source_hash() -> str:
+    digest = hashlib.sha256(Path(__file__).read_bytes())
+    folders = [Path(next(iter(package.__path__))) for package in (onboard, onboard_sim)]
+    for folder in (*folders, folders[0] / "configs"):
+        for path in sorted([*folder.rglob("*.py"), *folder.rglob("*.yaml")]):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def fly_all(wanted: list[Job]) -> dict[Job, Result]:
+    """Each flight is kept as it lands, so a run that was cut short resumes."""
+    folder = CACHE / source_hash()
+    paths = {job: folder / f"{'-'.join(map(str, job))}.json" for job in wanted}
+    missing = [job for job in wanted if not paths[job].exists()]
+    pool = ProcessPoolExecutor(os.cpu_count(), get_context("spawn"))
+    try:
+        flying = {pool.submit(fly, job): job for job in missing}
+        for landed in progress(as_completed(flying), "Flying", len(flying)):
+            with replacing(paths[flying[landed]]) as partial:
+                partial.write_text(json.dumps(landed.result()))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return {job: json.loads(path.read_text()) for job, path in paths.items()}
+
+
+def run(data: Path | None, full: bool) -> str:
+    results = fly_all(jobs(full))
+    standard = {job: result for job, result in results.items() if not job.miscalibrated}
+    pace = np.median([result["pace"] for result in results.values()])
+    method = (
+        "Simulated, with the built-in vehicle, rendered pictures and the default tracker, under "
+        "the standard conditions of [the simulator](simulator.md#standard-conditions). Lock and "
+        "stand-off are means over flights, with the worst flight in brackets; least values and "
+        "wrong-subject times are the worst flight's. Position errors pool all reports. No open "
+        f"peer flies these scenarios. A flight ran at {pace:.1f} times real time on one core."
+    )
+    sections = [
+        "## Simulated flights",
+        method,
+        _following(standard),
+        _positions(standard),
+        f"Self-calibration after a minute of `cyclist`, with a camera delay of 0 to "
+        f"{1000 * LONGEST_DELAY_S:.0f} ms and each mount angle up to {WORST_MOUNT_DEG:.0f}° off:",
+        _calibration([result for job, result in results.items() if job.miscalibrated]),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _following(results: dict[Job, Result]) -> str:
+    rows = []
+    for scenario, autopilot in dict.fromkeys(job[:2] for job in results):
+        flights = [result for job, result in results.items() if job[:2] == (scenario, autopilot)]
+        locked, standoff = _column(flights, "locked_share"), _column(flights, "standoff_rms_m")
+        rows.append(
+            (
+                f"`{scenario}`",
+                AUTOPILOT_NAMES[autopilot],
+                len(flights),
+                f"{locked.mean():.3f} ({locked.min():.3f})",
+                int(_column(flights, "locked_at_end").sum()),
+                f"{_column(flights, 'wrong_subject_s').max():.1f}",
+                f"{standoff.mean():.1f} ({standoff.max():.1f})",
+                f"{_column(flights, 'min_distance_m').min():.1f}",
+                f"{_column(flights, 'min_height_m').min():.1f}",
+                int(_column(flights, "violations").sum()),
+            )
+        )
+    heads = "Scenario|Autopilot|Flights|Locked share|Locked at the end|Wrong subject, s|"
+    return _table(heads + "Stand-off RMS, m|Least distance, m|Least height, m|Violations", rows)
+
+
+def _positions(results: dict[Job, Result]) -> str:
+    rows = []
+    for names in [*((name,) for name in SCENARIOS), POOLED[:2], POOLED]:
+        flights = [result for job, result in results.items() if job.scenario in names]
+        errors_m = np.vstack([np.reshape(flight["errors_m"], (-1, 4)) for flight in flights])
+        figures = ["none" if v is None else f"{v:.2f}" for v in geolocation(errors_m).values()]
+        rows.append((", ".join(f"`{name}`" for name in names), len(flights), *figures))
+    heads = "Scenarios|Flights|Median error, m|Relative to the aircraft, m|"
+    return _table(heads + "The same, one uncorrected ray, m|Inside the 95% radius", rows)
+
+
+def _calibration(flights: list[Result]) -> str:
+    errors = np.abs([flight["calibration"] for flight in flights])
+    rows = [
+        (f"{name} of {len(flights)}", *(f"{value:.2f}" for value in summarise(errors, axis=0)))
+        for name, summarise in (("Median", np.median), ("Worst", np.max))
+    ]
+    return _table("Error|Delay, ms|Roll, °|Pitch, °|Yaw plus heading bias, °", rows)
+
+
+def _column(flights: list[Result], key: str) -> Any:
+    """A flight that never engaged shows as NaN, and so is not lost in a summary."""
+    return np.array([flight[key] for flight in flights], float)
+
+
+def _table(heads: str, rows: list[Any]) -> str:
+    names = heads.split("|")
+    lines = [names, ["---"] * len(names), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

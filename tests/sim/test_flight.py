@@ -1,0 +1,84 @@
+"""Whole flights, from Python and from the command line."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from onboard.files.calibration import load_lens
+from onboard.files.video import VideoReader
+from onboard.flights.logs import read_log
+from onboard_sim.cli import OUTPUTS
+from onboard_sim.flight import Flight
+
+
+def fly(*arguments):
+    command = [sys.executable, "-m", "onboard_sim", "fly", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_command_follows_a_cyclist_and_leaves_every_output(tmp_path):
+    done = fly("cyclist", "--out", tmp_path, "--seconds", 15, "--json")
+
+    assert done.returncode == 0, done.stderr
+    metrics = json.loads(done.stdout)
+    assert metrics == json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["locked_share"] >= 0.95
+    assert metrics["relative_median_m"] < 1.5
+    assert metrics["standoff_rms_m"] < 3
+    assert metrics["violations"] == 0
+    assert {path.name for path in tmp_path.iterdir()} == set(OUTPUTS) - {"terrain.tif"}
+    *_, last = csv.DictReader((tmp_path / "truth.csv").read_text().splitlines())
+    assert np.hypot(float(last["aircraft_north_m"]), float(last["aircraft_east_m"])) > 40
+    for name in ("flight.mp4", "camera.mp4"):
+        assert VideoReader(tmp_path / name).frame_count == pytest.approx(15 * 30, abs=5)
+    assert read_log(tmp_path / "flight.tlog").kind == "tlog"
+    assert load_lens(tmp_path / "lens.yaml").hfov_deg == pytest.approx(90, abs=0.5)
+    assert "Simulated flight" in (tmp_path / "report.html").read_text()
+
+
+def test_a_seed_repeats_to_the_last_pixel_and_byte():
+    def heard_and_seen():
+        flight, sent, pictures = Flight("car", "px4", 7), [], []
+        flight.uplink = lambda data, now_s: sent.append(data) or data
+        flight.watchers.append(lambda frame, sighting: pictures.append(hash(frame.image.tobytes())))
+        assert flight.run_until(4.3).judge.engaged_at_s
+        return sent, pictures
+
+    assert heard_and_seen() == heard_and_seen()
+
+
+@pytest.mark.parametrize(("name", "autopilot"), [("hills", "ardupilot"), ("approach", "px4")])
+def test_boxes_stand_in_for_pictures(name, autopilot):
+    metrics = Flight(name, autopilot, boxes=True).run_until(30).score()
+
+    assert metrics["following_share"] == 1
+    assert metrics["min_distance_m"] > 15
+    assert metrics["min_height_m"] > 17
+    assert metrics["violations"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["cyclst"], "Choose one of approach, car, cyclist"),
+        (["walker", "--ground", __file__], "is not a picture"),
+        (["walker", "--ground", "absent.png"], "absent.png"),
+    ],
+)
+def test_bad_input_gets_one_message(tmp_path, arguments, message):
+    done = fly(*arguments, "--out", tmp_path)
+
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+def test_a_real_flight_in_the_output_folder_is_not_replaced(tmp_path):
+    (tmp_path / "flight.mcap").write_text("precious")
+
+    done = fly("walker", "--out", tmp_path)
+
+    assert (done.returncode, (tmp_path / "flight.mcap").read_text()) == (2, "precious")
