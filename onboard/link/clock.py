@@ -11,6 +11,7 @@ DRIFT = 1e-4  # Crystals part by up to this, so an old sample is worth less.
 SLEW_S = 0.002
 STEP_S = 0.05
 SLOWEST_ROUND_TRIP_S = 0.5
+SLIPPING_FOR_S = 5.0
 
 
 class Clock:
@@ -18,12 +19,15 @@ class Clock:
         self.offset_s: float | None = None  # Ours less the autopilot's.
         self.round_trip_s = inf
         self.answered_s = -inf
+        self._slipped_s = -inf
         self._asking = Every(0.1)
         self._asked_ns: deque[int] = deque(maxlen=16)
         self._samples: deque[tuple[float, float, float]] = deque(maxlen=SAMPLES)
 
     def ask(self, outbox: Outbox, now_s: float) -> None:
         self._asking.period_s = 0.5 if len(self._samples) >= SETTLED_AFTER else 0.1
+        if now_s - self._slipped_s < SLIPPING_FOR_S:
+            self._asking.period_s = 0.05
         if self._asking.due(now_s):
             self._asked_ns.append(round(now_s * 1e9))
             outbox.sender().timesync_send(0, self._asked_ns[-1])
@@ -43,10 +47,13 @@ class Clock:
         def doubt_s(sample: tuple[float, float, float]) -> float:
             return sample[1] / 2 + DRIFT * (now_s - sample[0])
 
-        # The best sample, unless the newest rules it out: a simulator's clock can slip.
+        # The best sample, unless the newest rules it out: a simulator's clock can slip, PX4's by a
+        # tenth, and must then be followed closely.
         best, newest = min(self._samples, key=doubt_s), self._samples[-1]
         if abs(best[2] - newest[2]) > doubt_s(best) + doubt_s(newest) + SLEW_S:
-            best = newest
+            self._samples.clear()
+            self._samples.append(best := newest)
+            self._slipped_s = now_s
         _, self.round_trip_s, offset_s = best
         error_s = inf if self.offset_s is None else offset_s - self.offset_s
         if self.offset_s is None or abs(error_s) > STEP_S or len(self._samples) < SETTLED_AFTER:
