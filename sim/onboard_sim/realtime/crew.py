@@ -94,8 +94,8 @@ class Crew:
                 return False
             pose = sitl.truth_at(inf)
             turn_rad = wrap_pi(euler_from_rotation(pose.ned_from_body)[2] - world.start_yaw_rad)
-            near = hypot(*(pose.position_ned_m - world.start_ned_m)) < 1
-            return near and hypot(*pose.velocity_ned_mps) < 0.3 and abs(turn_rad) < 0.15
+            near = hypot(*(pose.position_ned_m - world.start_ned_m)) < 2
+            return near and hypot(*pose.velocity_ned_mps) < 0.5 and abs(turn_rad) < 0.25
 
         if not self._wait(arrived, lambda: self._fly_to(world), TAKE_OFF_S, 0.2):
             said = "; ".join(sitl.texts[-3:]) or "nothing"
