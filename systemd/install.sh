@@ -1,6 +1,7 @@
 #!/bin/sh
 # Install or upgrade the service:  install.sh [pi-camera|jetson-csi|usb|rtsp-gimbal]
 #
+# CONFIG   the same choice, as `make install CONFIG=usb` passes it
 # DESTDIR  a scratch root for a trial, which touches neither this system's packages nor its systemd
 # PYTHON   the interpreter; by default the system's, for which picamera2 and PyGObject are built
 set -eu
@@ -61,7 +62,7 @@ compile_kernels() {
     (cd / && "$@")
 }
 
-setup=${1:-$(board_setup)}
+setup=${1:-${CONFIG:-$(board_setup)}}
 case $setup in
     pi-camera | jetson-csi | usb | rtsp-gimbal) ;;
     *) fail "there is no set-up called $setup. Choose pi-camera, jetson-csi, usb or rtsp-gimbal." ;;

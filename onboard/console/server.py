@@ -33,7 +33,7 @@ def listen(settings: ConsoleSettings) -> socket.socket:
 
 
 def listening_problem(settings: ConsoleSettings, error: OSError) -> str:
-    cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "No such host"
+    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
     return f"{settings.host}:{settings.port}: {cause}. Change console.host or console.port."
 
 

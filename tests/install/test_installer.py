@@ -1,6 +1,7 @@
 """The installer, run for real into a scratch root."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -11,7 +12,8 @@ from tests.install.support import CHECKOUT, needs_index
 pytestmark = pytest.mark.skipif(not shutil.which("systemctl"), reason="needs systemctl")
 
 TRACK = """
-import cv2, numpy as np, onboard
+import cv2, numpy as np, onboard, onboard.warm_up
+onboard.warm_up.warm_up()
 ground = cv2.blur(np.random.default_rng(0).integers(0, 255, (200, 300), np.uint8), (3, 3))
 tracker = onboard.Tracker(ground, (100, 80, 40, 40))
 print(np.__version__, round(tracker.update(np.roll(ground, 5, axis=1)).box[0]))
@@ -41,6 +43,25 @@ def test_unknown_set_up_is_refused_before_anything_is_written(tmp_path):
 
     assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
     assert "pi-camera" in result.stderr
+
+
+def test_first_installation_lays_out_what_the_unit_names(tmp_path):
+    root, python = tmp_path / "root", tmp_path / "python"
+    python.write_text(  # Makes an environment whose programs do nothing.
+        '#!/bin/sh\n[ "$1" = -I ] && exit 1\n[ "$2" = venv ] || exit 0\n'
+        'cd "$3"; mkdir bin; touch pyvenv.cfg; cp /bin/true bin/pip; cp /bin/true bin/onboard\n'
+    )
+    python.chmod(0o755)
+
+    result = script("install.sh", root, PYTHON=str(python), CONFIG="rtsp-gimbal")
+
+    assert result.returncode == 0, result.stderr
+    unit = (root / "etc/systemd/system/onboard.service").read_text()
+    program, config = re.search(r"ExecStart=/(\S+) run --config /(\S+)", unit).groups()
+    assert os.access(root / program, os.X_OK)
+    assert (root / config).read_text() == (CHECKOUT / "configs/rtsp-gimbal.yaml").read_text()
+    assert not (root / config).stat().st_mode & 0o007
+    assert (root / re.search(r"NUMBA_CACHE_DIR=/(\S+)", unit)[1]).parent.is_dir()
 
 
 def test_failed_upgrade_leaves_the_last_release(tmp_path):
@@ -74,8 +95,11 @@ def test_installation_keeps_numpy_and_the_configuration_and_tracks(tmp_path):
     assert (tmp_path / "etc/systemd/system/multi-user.target.wants/onboard.service").is_symlink()
     cache = tmp_path / "var/cache/onboard/numba"
     kernels = {path: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
+    # The unit's program names its interpreter by the real path, and numba keys its cache on that.
+    python = (tmp_path / "opt/onboard/current").resolve() / "bin/python"
+    assert str(python) in (tmp_path / "opt/onboard/current/bin/onboard").read_text()
     run = subprocess.run(
-        [tmp_path / "opt/onboard/current/bin/python", "-I", "-c", TRACK],
+        [python, "-I", "-c", TRACK],
         env={"NUMBA_CACHE_DIR": str(cache)},
         capture_output=True,
         text=True,

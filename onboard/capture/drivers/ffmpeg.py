@@ -57,7 +57,7 @@ def _decode(
     stream.thread_count = 1  # Each further thread would hold back a frame.
     # These formats number their frames at an assumed rate.
     has_times = container.format.name not in ("h264", "hevc", "mjpeg", "mpjpeg", "jpeg_pipe")
-    reformatter = VideoReformatter()
+    reformatter: Any = VideoReformatter()
     independent = stream.codec_context.codec.intra_only  # So a frame can go undecoded.
     smeared = True
     for packet in container.demux(stream):
