@@ -11,6 +11,7 @@ from onboard.errors import InputError
 from onboard.settings import Section
 
 SHIPPED = Path(__file__).with_name("scenarios")
+USUAL_S = 65.0
 
 Kind = Literal["person", "cyclist", "car"]
 
@@ -41,7 +42,7 @@ class Scenario(Section):
     subject: Kind = "person"
     legs: tuple[Leg, ...] = Field(min_length=1, max_length=1000)  # They repeat until the end.
     camera: Literal["fixed", "gimbal"] = "gimbal"
-    duration_s: float = Field(65.0, ge=1, le=7200)
+    duration_s: float = Field(USUAL_S, ge=1, le=7200)
     height_m: float = Field(20.0, ge=12, le=118)
     standoff_m: float = Field(25.0, ge=20, le=200)
     slope: float = Field(0.0, ge=0, le=0.3)  # Rise over run, from where the subject starts.

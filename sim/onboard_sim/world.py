@@ -24,7 +24,7 @@ from onboard_sim.routes import (
     top_speed_into,
     wander,
 )
-from onboard_sim.scenario import Kind, Scenario
+from onboard_sim.scenario import USUAL_S, Kind, Scenario
 from onboard_sim.scenery import Scenery, Way, plant
 
 HOME = Origin(47.3977, 8.5456, 488.0)
@@ -71,6 +71,8 @@ class World:
     ) -> None:
         """`script` gives the subject's north and east at each time, in place of its legs."""
         self.scenario, self.seed, self.origin = scenario, seed, origin
+        # So a flight that is cut short is the start of the whole one.
+        self._planned_s = max(scenario.duration_s, USUAL_S)
         rng = self.rng("layout")
         yaw_rad = rng.uniform(-pi, pi)
         fastest_mps = min(max(max(leg.speed_mps) for leg in scenario.legs), 10)
@@ -85,10 +87,10 @@ class World:
             ahead_m = scenario.standoff_m
             start = Step(ahead_m * cos(yaw_rad), ahead_m * sin(yaw_rad), yaw_rad, 0.0, 0.0)
             route: Route = Itinerary(
-                scenario.legs, start, self.wind_ned_mps, scenario.duration_s, rng, top_speed_mps
+                scenario.legs, start, self.wind_ned_mps, self._planned_s, rng, top_speed_mps
             )
         else:
-            route = Route.scripted(script, scenario.duration_s)
+            route = Route.scripted(script, self._planned_s)
         self.start_yaw_rad = float(np.arctan2(*route.places_m[0, ::-1]))
         self.start_ned_m = vec3(0, 0, -scenario.height_m)
         self.ground = TrueGround(scenario.slope, self.start_yaw_rad, scenario.standoff_m)
@@ -126,7 +128,7 @@ class World:
             movers.append(self._look_alike(scenario.hidden_at_s + scenario.hidden_for_s / 2, rng))
             ways.append(_way(movers[-1]))
         for index in range(scenario.other_movers):
-            meets_s = (index + rng.uniform()) / scenario.other_movers * scenario.duration_s
+            meets_s = (index + rng.uniform()) / scenario.other_movers * self._planned_s
             if ways[0].width_m and index % 3 == 1:
                 movers.append(self._oncoming(meets_s, rng))
             elif passer_by := self._passer_by(meets_s, rng):
@@ -136,7 +138,7 @@ class World:
 
     def _look_alike(self, beside_s: float, rng: np.random.Generator) -> Mover:
         """Dressed like the subject, it draws alongside as that is hidden, and parts again."""
-        steps, late_s = self.subject.route.steps, step_times_s(self.scenario.duration_s) - beside_s
+        steps, late_s = self.subject.route.steps, step_times_s(self._planned_s) - beside_s
         right_m = rng.uniform(3.2, 4.2) + rng.uniform(0.3, 0.6) * (np.hypot(late_s, 4) - 4)
         if rng.uniform() < 0.3:  # Or it stands waiting there.
             index = min(round(beside_s / STEP_S), len(steps) - 1)
@@ -149,7 +151,7 @@ class World:
         kind, route = self.subject.kind, self.subject.route
         beyond_m = 600.0
         lane_m = beside(line_of(route, beyond_m), -2 * LANE_M[kind])
-        left_s = meets_s - step_times_s(self.scenario.duration_s)
+        left_s = meets_s - step_times_s(self._planned_s)
         along_m = beyond_m + route.at(meets_s).travelled_m + CRUISE_MPS[kind] * left_s
         places_m = [np.interp(along_m, np.arange(len(lane_m)), axis) for axis in lane_m.T]
         return self._mover(kind, Route.through(np.column_stack(places_m)), rng)
@@ -163,7 +165,7 @@ class World:
             place_m = route.at(meets_s)[:2] + rng.uniform(-0.8, 0.8, 2) * self.scenario.standoff_m
             speed_mps = CRUISE_MPS[kind] * rng.uniform(0.7, 1.3)
             heading_rad, phase = rng.uniform(-pi, pi, 2)
-            own = wander(place_m, meets_s, heading_rad, speed_mps, self.scenario.duration_s, phase)
+            own = wander(place_m, meets_s, heading_rad, speed_mps, self._planned_s, phase)
             hidden_m = route.at(self.scenario.hidden_at_s or 0.0)[:2]
             if WAY_WIDTH_M[kind] and np.hypot(*(line_of(own, 600)[:, :2] - hidden_m).T).min() < 12:
                 continue  # No road runs through the start, or through the trees that hide it.

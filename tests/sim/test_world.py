@@ -82,6 +82,10 @@ def test_the_seed_and_the_scenario_vary_everything():
     assert one.rng("camera").random() != world("walker", 1).rng("camera").random()
 
 
+def test_a_short_flight_is_the_start_of_the_whole_one():
+    assert np.array_equal(world("car", duration_s=5).scenery.cards, world("car").scenery.cards)
+
+
 def test_an_empty_world_can_be_built():
     bare = world("walker", trees_per_hectare=0, buildings_per_hectare=0, other_movers=0)
 
