@@ -1,4 +1,4 @@
-"""Serves the rendered camera as a network camera does: MJPEG over TCP, on loopback."""
+"""Serves the rendered camera over TCP on loopback, uncompressed to spare the processor."""
 
 import socket
 import threading
@@ -10,13 +10,11 @@ from math import inf
 from typing import NamedTuple
 
 import av
-import cv2
 
 from onboard_sim.camera import FPS, SIZE, Shot
 from onboard_sim.renderer import Seen
 
-RENDERED_AFTER_S = 0.065  # With rendering and encoding, a frame arrives about 80 ms late.
-QUALITY = 90
+RENDERED_AFTER_S = 0.065  # With rendering and sending, a frame arrives about 80 ms late.
 
 
 class Served(NamedTuple):
@@ -54,14 +52,14 @@ class CameraServer:
             # A reader that has left, or none yet: either way, wait for the next.
             with suppress(OSError, av.FFmpegError), self._listener.accept()[0] as reader:
                 reader.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                reader.settimeout(2.0)
                 self._stream(reader)
 
     def _stream(self, reader: socket.socket) -> None:
         options = {"flush_packets": "1", "write_index": "0"}
-        with reader.makefile("wb") as file, av.open(file, "w", "nut", options) as container:
-            stream = container.add_stream("mjpeg", round(FPS))
-            stream.width, stream.height, stream.pix_fmt = *SIZE, "yuvj420p"
+        # FFmpeg writes to the descriptor itself, without holding the GIL.
+        with av.open(f"pipe:{reader.fileno()}", "w", "nut", options) as container:
+            stream = container.add_stream("rawvideo", round(FPS))
+            stream.width, stream.height, stream.pix_fmt = *SIZE, "bgr24"
             index, promptest_s = 0, inf
             while True:
                 index = max(index + 1, int((self._now_s() - RENDERED_AFTER_S) * FPS))
@@ -69,13 +67,11 @@ class CameraServer:
                 if self._stopping.wait(exposed_s + RENDERED_AFTER_S - self._now_s()):
                     return
                 shot = self._shoot(exposed_s)
-                jpeg = cv2.imencode(".jpg", shot.image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1]
-                packet = av.Packet(jpeg.tobytes())
+                packet = av.Packet(shot.image.data)
                 packet.stream, packet.time_base = stream, Fraction(1, round(FPS))
                 packet.pts = packet.dts = index
                 packet.is_keyframe = True
                 container.mux(packet)
-                file.flush()
                 promptest_s = min(promptest_s, self._now_s() - exposed_s)
                 self.served.append(Served(exposed_s, exposed_s + promptest_s, shot.seen))
 
