@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from onboard.control.settings import Authority, Style
 from onboard.errors import InputError
 from onboard.records import Action, Adjust, Cancel, Engage, Select, Stop
 
@@ -51,15 +50,10 @@ class SelectCommand(Timely):
 
 class AdjustCommand(Timely):
     do: Literal["adjust"]
-    authority: Authority | None = None
-    style: Style | None = None
-    distance_m: float | None = None
-    height_m: float | None = None
-    bearing_deg: float | None = None
-    orbit_mps: float | None = None
+    change: Adjust
 
     def action(self) -> Action:
-        return Adjust(**self.model_dump(exclude={"do", "at"}))
+        return self.change
 
 
 Command = Seen | Halt | EngageCommand | SelectCommand | AdjustCommand

@@ -16,7 +16,7 @@ from onboard.records import Sighting
 from onboard.vision.frame import Frame
 
 KEPT_S = 6.0  # Time enough to drag a box over a slow link.
-MOST_REPLAYED = 30
+MOST_REPLAYED = 16  # Each is decoded and tracked before the selection takes effect.
 QUALITY = 75
 
 

@@ -43,8 +43,9 @@ def findings(config: Config, capture: Capture, samples: Sequence[Sample]) -> Ite
         yield failure("camera", problem.removeprefix("Camera: "))
     else:
         yield _health(capture, samples)
-        yield rate(config, samples)
-        yield delay(config, samples, STAMPS[capture.basis])
+        settled = samples[len(samples) // 4 :]  # A stream opens with a burst of old frames.
+        yield rate(config, settled)
+        yield delay(config, settled, STAMPS[capture.basis])
     yield calibration(config, capture.size)
 
 

@@ -172,12 +172,15 @@ async def test_bad_commands_are_explained_and_the_connection_kept(bench):
     async with viewing(bench) as live:
         for command, words in (
             ({"do": "arm"}, "Not a command"),
-            ({"do": "adjust", "height_m": float("nan")}, "finite"),
-            ({"do": "adjust", "distance_m": 5}, "Use 20 or more"),
+            ({"do": "adjust", "change": {"height_m": float("nan")}}, "finite"),
+            ({"do": "adjust", "change": {"distance_m": 5}}, "Use 20 or more"),
+            ({"do": "adjust", "change": {"min_distance_m": 1}}, "Not a command"),
         ):
             await live.send_json(command | {"at": await next_text(live, "at")})
             assert words in await next_text(live, "refused")
-        await live.send_json({"do": "adjust", "style": "orbit", "at": await next_text(live, "at")})
+        await live.send_json(
+            {"do": "adjust", "change": {"style": "orbit"}, "at": await next_text(live, "at")}
+        )
 
         assert bench.next_action()[0] == Adjust(style="orbit")
 

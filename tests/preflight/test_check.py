@@ -131,6 +131,16 @@ def test_calibration_of_another_mode_is_refused(tmp_path, name, calibrated, resu
     assert result == "pass" or "Calibrate" in finding.fix
 
 
+def test_service_refuses_that_calibration_too(tmp_path, onboard_cli):
+    (tmp_path / "lens.yaml").write_text(opencv_yaml(Lens.from_fov(1536, 864, 47), 0.3))
+    (tmp_path / "c.yaml").write_text("camera: {source: picamera2}\nlens: {calibration: lens.yaml}")
+
+    result = onboard_cli("run", "--config", tmp_path / "c.yaml")
+
+    assert result.returncode == 2
+    assert "1536x864" in result.stderr
+
+
 def samples(fps, age_s=0.03):
     return [camera.Sample(index, index / fps, age_s, 40.0) for index in range(0, 60, 2)]
 

@@ -14,7 +14,7 @@ let toastTimer;
 
 const video = new Video($("video"), (frame, box) => send({ do: "select", frame, box }));
 const plan = new Plan($("plan"));
-const settings = new Settings($("settings"), (change) => send({ do: "adjust", ...change }));
+const settings = new Settings($("settings"), (change) => send({ do: "adjust", change }));
 const isOnline = () => socket?.readyState === WebSocket.OPEN && performance.now() - heardMs < SILENT_MS;
 
 function toast(text) {
