@@ -12,10 +12,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from onboard.capture.settings import without_secrets
 from onboard.config import Config
 from onboard.files.output import replacing
 from onboard.flights import format as form
+from onboard.flights.redaction import Redactor
 from onboard.flights.writer import FlightWriter
 from onboard.geometry.terrain import Terrain
 
@@ -44,9 +44,7 @@ class Disk:
         self._spool: list[tuple[str, float, bytes]] = []
         self._writer: FlightWriter | None = None
         self._open = ExitStack()
-        # The camera protocol gives ground stations the video's URL, with any password in it.
-        url = config.link.video_url or ""
-        self._secret = url.encode() if url != without_secrets(url) else None
+        self._redactors = {"received": Redactor(), "sent": Redactor()}
 
     def take(self, kind: str, now_s: float, value: Any) -> None:
         try:
@@ -77,8 +75,8 @@ class Disk:
             self._fail(error)
 
     def _entry(self, kind: str, now_s: float, value: Any) -> None:
-        if self._secret and isinstance(value, bytes):
-            value = value.replace(self._secret, b"*" * len(self._secret))
+        if kind in self._redactors:
+            value = self._redactors[kind].clean(value)
         if self._writer is not None:
             self._allowance_bytes -= self._writer.write(kind, now_s, value)
         elif kind != "sent":

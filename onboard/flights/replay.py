@@ -13,7 +13,6 @@ import numpy as np
 from onboard.companion import Companion
 from onboard.config import Config
 from onboard.errors import InputError
-from onboard.eye import Eye
 from onboard.files.calibration import load_lens
 from onboard.files.terrain import load_terrain
 from onboard.flights.comparison import Comparison
@@ -111,6 +110,8 @@ class _Run:
         self._companion = Companion(config, lens=lens, terrain=terrain)
         self._eye = None
         if changes.vision or changes.box:
+            from onboard.eye import Eye  # Its imports take longer than a short replay does.
+
             tracker = config.tracker
             if tracker.model and not changes.config:
                 self.notes.append("The flight's tracker had a network; name one with --config.")
@@ -192,15 +193,16 @@ class _Run:
         if image is None:
             return
         if self._eye:
-            sighting = self._look(self._eye, image, sighting, now_s)
+            sighting = self._look(image, sighting, now_s)
         if view:
             outputs.backdrop.add(time_s, image, view)
         if outputs.fps:
             outputs.add_picture(time_s, annotated(image, sighting, *captions(self._decision)))
 
-    def _look(self, eye: Eye, image: Image, flown: Sighting, now_s: float) -> Sighting:
+    def _look(self, image: Image, flown: Sighting, now_s: float) -> Sighting:
         """Vision again. The flight's selections still move the modes, whichever the subject."""
-        companion, box = self._companion, self._changes.box
+        companion, eye, box = self._companion, self._eye, self._changes.box
+        assert eye
         if image.shape[1::-1] != flown.size:
             image = cv2.resize(image, flown.size)
         frame = Frame(flown.frame_index, image, flown.stamp_s, flown.arrived_s)

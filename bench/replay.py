@@ -1,0 +1,164 @@
+"""How fast flights replay and logs read, and how well a video is placed in its log."""
+
+import csv
+import json
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from pymavlink import mavutil
+
+from onboard.flights.logs import read_log
+from onboard.flights.recorder import Recorder
+from onboard.geometry.geodesy import Origin
+from onboard_sim.camera import FPS
+from onboard_sim.filming import LOG_EPOCH_S, film
+from onboard_sim.flight import Flight
+from onboard_sim.scenario import load_scenario
+from tests.flights import made_logs
+
+# Every frame is recorded, where the default keeps one in three.
+EVERY_FRAME = {"record.fps": FPS, "record.max_gb_per_hour": 10}
+SELECTED_S = 2.5
+# Peak memory counts that of the process forked from, so a small one starts the command.
+LAUNCHER = """import os, sys
+_, status, use = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, sys.argv[1:]), 0)
+print(use.ru_utime + use.ru_stime, use.ru_maxrss / 1e3)
+sys.exit(status != 0)"""
+
+
+def replay(source: Path, *options: object) -> tuple[dict[str, Any], float, float]:
+    """The command's summary, its processor time and its peak memory in MB."""
+    command = [sys.executable, "-m", "onboard", "replay", source, "--out", source.parent / "out"]
+    command += ["--no-video", "--json", *options]
+    launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
+    summary, use = subprocess.check_output(launch, text=True).splitlines()
+    return json.loads(summary), *map(float, use.split())  # type: ignore[return-value]
+
+
+def rows_of(path: Path) -> list[dict[str, str]]:
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def exported(folder: Path, early_s: float) -> tuple[float, float, float, float]:
+    """Replay the plain video with a log that began earlier, and compare it with the flight."""
+    link = made_logs.mavlink2.MAVLink(None, 255, 190)
+    opening = struct.pack(">Q", round((LOG_EPOCH_S - early_s) * 1e6))
+    opening += link.heartbeat_encode(6, 8, 0, 0, 0).pack(link)
+    (log := folder / "early.tlog").write_bytes(opening + (folder / "flight.tlog").read_bytes())
+    seen = next(row for row in rows_of(folder / "truth.csv") if float(row["time_s"]) >= SELECTED_S)
+    options = ["--log", log, "--calibration", folder / "lens.yaml", "--at", SELECTED_S - 1.1 / FPS]
+    options += ["--box", ",".join(seen[side] for side in "xywh")]
+    options += ["--terrain", folder / "terrain.tif"] * (folder / "terrain.tif").exists()
+    summary, cpu_s, memory_mb = replay(folder / "camera.mp4", *options)
+
+    live, ours = (
+        np.array([[float(row[key]) for key in ("time_s", "lat", "lon")] for row in rows_of(path)])
+        for path in (folder / "subject.csv", folder / "out" / "subject.csv")
+    )
+    live = live[live[:, 0] > 10]
+    degrees = np.array([np.interp(live[:, 0], ours[:, 0] + 1 / FPS, axis) for axis in ours.T[1:]]).T
+    apart_m = [
+        np.hypot(*Origin(*a[1:], 0).ned(*b, 0)[:2]) for a, b in zip(live, degrees, strict=True)
+    ]
+    return summary["offset_s"] - early_s - 1 / FPS, float(np.median(apart_m)), cpu_s, memory_mb
+
+
+def flights(scratch: Path, full: bool) -> list[str]:
+    seconds = 60 if full else 20
+    speeds = ["| Replay | Times real time | Peak memory |", "|---|---|---|"]
+    places = ["| Flight | Offset | Found within | From the live result |", "|---|---|---|---|"]
+
+    def speed(name: str, flown_s: float, cpu_s: float, memory_mb: float) -> None:
+        speeds.append(f"| {name} | {flown_s / cpu_s:.1f} | {memory_mb:.0f} MB |")
+
+    plans = [("cyclist", "ardupilot"), ("car", "px4"), ("walker", "px4"), ("hills", "ardupilot")]
+    for seed, (name, autopilot) in enumerate(plans if full else plans[:1]):
+        (folder := scratch / name).mkdir()
+        scenario = load_scenario(name).model_copy(update={"duration_s": seconds})
+        film(Flight(scenario, autopilot, seed, None if seed else EVERY_FRAME), folder)
+        early_s = np.random.default_rng(seed).uniform(0, 60)
+        error_s, apart_m, *use = exported(folder, early_s)
+        places.append(
+            f"| `{name}`, {autopilot} | {early_s:.1f} s | {abs(error_s) * 1e3:.0f} ms "
+            f"| {apart_m:.2f} m |"
+        )
+        if seed == 0:
+            summary, *recorded = replay(folder / "flight.mcap")
+            exact = "exact" if summary["exact"] else "NOT exact"
+            speed(f"Recording, {seconds} s, from its results ({exact})", seconds, *recorded)
+            speed(
+                "The same, with vision again",
+                seconds,
+                *replay(folder / "flight.mcap", "--vision")[1:],
+            )
+            speed("The same, from video and .tlog", seconds, *use)
+
+    for flown_s in (60, 600) if full else ():
+        scenario = load_scenario("walker").model_copy(update={"duration_s": flown_s})
+        flight = Flight(scenario, boxes=True)
+        with Recorder(flight.config, scratch / "long.mcap") as recorder:
+            flight.journals.append(recorder.journal)
+            flight.run()
+        speed(
+            f"Recording without pictures, {flown_s} s", flown_s, *replay(scratch / "long.mcap")[1:]
+        )
+    return [*speeds, "", *places]
+
+
+def cpu_s(read: Callable[[Path], object], path: Path) -> float:
+    start_s = time.process_time()
+    read(path)
+    return time.process_time() - start_s
+
+
+def read_with_pymavlink(path: Path) -> None:
+    log = mavutil.mavlink_connection(str(path))
+    while log.recv_match(
+        type=["ATTITUDE", "GLOBAL_POSITION_INT", "GPS_RAW_INT", "ATT", "POS", "GPS"]
+    ):
+        pass
+    log.close()
+
+
+def logs(scratch: Path, full: bool) -> list[str]:
+    seconds = 3600 if full else 600
+    lines = [
+        f"| A log of {seconds // 60} minutes | Size | onboard | pymavlink |",
+        "|---|---|---|---|",
+    ]
+    bulk = {
+        ".tlog": {"filler": 12},
+        ".bin": {"filler": 30},
+        ".ulg": {"filler": 50},
+        ".srt": {"fps": 30},
+    }
+    for suffix, make in made_logs.MAKERS.items():
+        path = scratch / f"log{suffix}"
+        path.write_bytes(make(1))
+        read_log(path)  # Imports are not timed, for either.
+        path.write_bytes(make(seconds, **bulk.get(suffix, {})))
+        peer = f"{cpu_s(read_with_pymavlink, path):.2f} s" if suffix in (".tlog", ".bin") else ""
+        size_mb = path.stat().st_size / 1e6
+        lines.append(f"| {suffix} | {size_mb:.0f} MB | {cpu_s(read_log, path):.2f} s | {peer} |")
+    return lines
+
+
+def run(data: Path | None, full: bool) -> str:
+    with TemporaryDirectory() as scratch:
+        tables = [*flights(Path(scratch), full), "", *logs(Path(scratch), full)]
+    method = (
+        "Simulated flights at 720p and 30 frames/s, through `onboard replay --no-video`. Speed is "
+        "flight time over the command's whole processor time, start-up included, so it holds on one "
+        "core. For the second table the flight is exported as a plain video and a .tlog, and replay "
+        "is told neither the offset nor the mount; one frame is 33 ms, and the distance is the "
+        "median after the first 10 s. The logs are generated."
+    )
+    return "\n".join(["## Replay", "", method, "", *tables])

@@ -1,0 +1,121 @@
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from onboard.errors import InputError
+from onboard.files.video import VideoWriter
+from onboard.flights.footage.replay import Footage, replay_footage
+from onboard.flights.footage.telemetry import Supplied
+from onboard.geometry.geodesy import Origin
+from onboard.vision.frame import Box
+from onboard_sim.filming import LOG_EPOCH_S
+from tests.flights import made_logs as made
+from tests.flights.test_replay import places_m, rows_of
+
+
+def replayed(footage, out):
+    return replay_footage(footage, out, video=False, on_share=lambda *_: None)
+
+
+def test_a_simulated_video_is_placed_in_its_log_and_geolocated_as_it_was_live(filmed, tmp_path):
+    # The ground station began its log well before the flight.
+    early_s, first_exposed_s = 43.21, 1 / 30
+    link = made.mavlink2.MAVLink(None, 255, 190)
+    stamp = struct.pack(">Q", round((LOG_EPOCH_S - early_s) * 1e6))
+    opening = stamp + link.heartbeat_encode(6, 8, 0, 0, 0).pack(link)
+    log = tmp_path / "flight.tlog"
+    log.write_bytes(opening + (filmed / "flight.tlog").read_bytes())
+    seen = next(row for row in rows_of(filmed / "truth.csv") if row["time_s"] == "2.500")
+    box = Box(*(float(seen[side]) for side in "xywh"))
+    footage = Footage(filmed / "camera.mp4", log, Supplied(), box=box, at_s=2.46)
+
+    summary = replayed(replace(footage, calibration=filmed / "lens.yaml"), tmp_path)
+
+    assert summary["offset_s"] == pytest.approx(early_s + first_exposed_s, abs=1 / 30)
+    assert summary["mount_deg"] == pytest.approx((0, -32, 0), abs=4)
+    live_s, live_m, origin = places_m(rows_of(filmed / "subject.csv"))
+    times_s, found_m, _ = places_m(rows_of(tmp_path / "subject.csv"), origin)
+    at_live_m = np.array([np.interp(live_s, times_s + first_exposed_s, m) for m in found_m.T]).T
+    assert np.median(np.hypot(*(at_live_m - live_m).T)[live_s > 8]) < 0.5
+
+
+@pytest.fixture(scope="module")
+def hovering(tmp_path_factory):
+    """Looking straight down from 32 m, top of the picture east, at 0.1 m a pixel.
+
+    A square sets off from the middle and goes right, so south, at 3 m/s.
+    """
+    folder = tmp_path_factory.mktemp("hovering")
+    rng = np.random.default_rng(0)
+    ground = np.kron(rng.integers(60, 140, (90, 160, 1), np.uint8), np.ones((4, 4, 3), np.uint8))
+    square = np.kron(rng.integers(200, 256, (4, 4, 1), np.uint8), np.ones((4, 4, 3), np.uint8))
+    with VideoWriter(folder / "clip.mp4", 15) as video:
+        for frame in range(60):
+            image = ground.copy()
+            image[172:188, 312 + 2 * frame : 328 + 2 * frame] = square
+            video.write(image)
+    text = "GPS (8.2000, 47.3000, 17), D 2.21m, H 32.00m, H.S n/a"
+    (folder / "clip.SRT").write_text("".join(made.cue(i, i, i + 1, text) for i in range(4)))
+    supplied = Supplied(heading_deg=90.0, pitch_deg=-90.0)
+    return Footage(folder / "clip.mp4", folder / "clip.SRT", supplied, hfov_deg=90)
+
+
+def test_without_a_box_every_mover_is_mapped(hovering, tmp_path):
+    summary = replayed(hovering, tmp_path)
+
+    rows = rows_of(tmp_path / "subject.csv")
+    assert summary["movers"] == len({row["id"] for row in rows})
+    rows.sort(key=lambda row: float(row["time_s"]))
+    times_s, found_m, _ = places_m(rows, Origin(47.3, 8.2, 0))
+    assert times_s[-1] > 3.5
+    assert found_m[-1] == pytest.approx((-3 * times_s[-1], 0), abs=1.5)
+
+
+def test_a_gap_in_the_log_is_named_with_its_option(hovering, tmp_path, onboard_cli):
+    out = tmp_path / "out"
+
+    done = onboard_cli("replay", hovering.video, "--log", hovering.log, "--hfov", 90, "--out", out)
+
+    assert done.returncode == 2 and "--heading" in done.stderr and "Traceback" not in done.stderr
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "fix"),
+    [
+        ({"offset_s": 500.0}, "check --offset"),
+        ({"hfov_deg": None}, "--calibration"),
+        ({"box": Box(700, 10, 20, 20)}, "outside the 640×360"),
+        ({"box": Box(10, 10, 20, 20), "at_s": 99.0}, "--at"),
+    ],
+)
+def test_bad_options_say_their_fix(hovering, tmp_path, changes, fix):
+    with pytest.raises(InputError, match=fix):
+        replayed(replace(hovering, **changes), tmp_path)
+
+
+def test_a_video_that_does_not_match_its_log_asks_for_the_offset(hovering, tmp_path):
+    (tmp_path / "other.tlog").write_bytes(made.tlog(30))
+
+    with pytest.raises(InputError, match="--offset SECONDS"):
+        replayed(replace(hovering, log=tmp_path / "other.tlog", supplied=Supplied()), tmp_path)
+
+
+def test_airdatas_only_recording_of_the_right_length_gives_the_offset(hovering, tmp_path):
+    (tmp_path / "flight.csv").write_bytes(made.airdata(30))
+
+    summary = replayed(
+        replace(hovering, log=tmp_path / "flight.csv", supplied=Supplied()), tmp_path
+    )
+
+    assert summary["offset_s"] == 3.0 and "give or take 1 s" in summary["summary"]
+
+
+def test_the_video_is_never_overwritten(hovering, tmp_path):
+    video = tmp_path / "flight.mp4"
+    video.write_bytes(hovering.video.read_bytes())
+
+    with pytest.raises(InputError, match="overwrite"):
+        replayed(replace(hovering, video=video), tmp_path)
