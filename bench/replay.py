@@ -23,6 +23,11 @@ from onboard_sim.flight import Flight
 from onboard_sim.scenario import load_scenario
 from tests.flights import made_logs
 
+METHOD = """\
+Simulated flights at 720p and 30 frames/s, through `onboard replay --no-video`. Speed is flight time
+over the command's whole processor time, start-up included, so it holds on one core. For the second
+table the flight is exported as a plain video and a .tlog, and replay is told neither the offset nor
+the mount; a frame is 33 ms, and the distance is the median after 10 s. The logs are generated."""
 # Every frame is recorded, where the default keeps one in three.
 EVERY_FRAME = {"record.fps": FPS, "record.max_gb_per_hour": 10}
 SELECTED_S = 2.5
@@ -154,11 +159,4 @@ def logs(scratch: Path, full: bool) -> list[str]:
 def run(data: Path | None, full: bool) -> str:
     with TemporaryDirectory() as scratch:
         tables = [*flights(Path(scratch), full), "", *logs(Path(scratch), full)]
-    method = (
-        "Simulated flights at 720p and 30 frames/s, through `onboard replay --no-video`. Speed is "
-        "flight time over the command's whole processor time, start-up included, so it holds on one "
-        "core. For the second table the flight is exported as a plain video and a .tlog, and replay "
-        "is told neither the offset nor the mount; one frame is 33 ms, and the distance is the "
-        "median after the first 10 s. The logs are generated."
-    )
-    return "\n".join(["## Replay", "", method, "", *tables])
+    return "\n".join(["## Replay", "", METHOD, "", *tables])

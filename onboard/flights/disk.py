@@ -59,7 +59,7 @@ class Disk:
                 self._picture(now_s, *value)
             else:
                 self._entry(kind, now_s, value)
-        except OSError as error:
+        except Exception as error:  # Whatever ends a recording, the pilot must hear of it.
             self._fail(error)
 
     def sync(self) -> None:
@@ -137,10 +137,13 @@ class Disk:
             self.problem = None
         return spare_mb > 0
 
-    def _fail(self, error: OSError) -> None:
+    def _fail(self, error: Exception) -> None:
         if self._path:
             raise error
-        self._report(f"Not recording: {error.strerror}. Check record.folder")
+        if isinstance(error, OSError):
+            self._report(f"Not recording: {error.strerror}. Check record.folder")
+        else:
+            self._report(f"Not recording: {error!r:.100}")
         self._writer = None
         with suppress(OSError):
             self._open.close()

@@ -112,7 +112,7 @@ def test_airdata_reads_metres_and_its_spans_of_video(read):
 
 
 def test_a_height_in_no_stated_unit_is_refused(read):
-    with pytest.raises(InputError, match="height_above_takeoff.*unit"):
+    with pytest.raises(InputError, match=r"height_above_takeoff.*unit"):
         read(".csv", made.airdata(1).replace(b"takeoff(feet)", b"takeoff"))
 
 

@@ -29,7 +29,7 @@ class Wander:
 
     def __call__(self, time_s):
         values = (self.sizes * np.sin(self.rates * time_s + self.phases)).sum(axis=1)
-        return values[:3] + (0, 0, 3.1), values[3:] + (-4 * time_s, 0, -25)
+        return np.add(values[:3], (0, 0, 3.1)), np.add(values[3:], (-4 * time_s, 0, -25))
 
 
 def logged(flight, seconds, rate_hz=10, gimbal=False):
@@ -48,7 +48,7 @@ def filmed(flight, start_s, mount_deg=(0, 0, 0), tilt_rad=0.0, seconds=15):
     def camera(time_s):
         angles, place = flight(time_s)
         mount = rotation_from_euler(*np.radians(mount_deg)) @ MOUNT_FROM_CAM
-        return rotation_from_euler(*(angles + (0, tilt_rad, 0))) @ mount, place
+        return rotation_from_euler(*np.add(angles, (0, tilt_rad, 0))) @ mount, place
 
     picture, rng = PictureMotion(LENS), np.random.default_rng(1)
     before_px = GRID_PX.reshape(-1, 2)
