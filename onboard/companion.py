@@ -34,9 +34,7 @@ class Companion:
         self._journal: Journal = journal or (lambda kind, now_s, value: None)
         self._now_s = 0.0
         self.terrain = terrain or (load_terrain(config.terrain) if config.terrain else None)
-        self.protocol = Protocol(
-            config.link, self._act_on_command, gimbal=config.mount.gimbal, fps=config.camera.fps
-        )
+        self.protocol = Protocol(config, self._act_on_command)
         self.pipeline = Pipeline(
             config, self.protocol.autopilot, _lens_source(config, lens), self.terrain
         )

@@ -27,6 +27,7 @@ S = TypeVar("S", bound=BaseModel)
 class LensSettings(Section):
     calibration: Path | None = None
     hfov_deg: float | None = Field(None, ge=1, le=170)
+    max_zoom: float = Field(1.0, ge=1, le=200)  # Of a camera that reports its zoom by MAVLink.
 
     @model_validator(mode="after")
     def _has_one(self) -> "LensSettings":

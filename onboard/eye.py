@@ -30,7 +30,7 @@ class Eye:
         self._worker = worker
         self._camera_motion = CameraMotionEstimator(keep_picture=settings.detect_movers)
         self._previous: tuple[int, float] | None = None  # The last frame's index and stamp.
-        self._selection_id = 0
+        self._selection: tuple[int, Select | None] = 0, None
         self._tracker: Tracker | None = None
         self._detector: MotionDetector | None = None
         self._motions: list[CameraMotion] = []  # Since the detector's last frame.
@@ -42,6 +42,7 @@ class Eye:
     def rest(self, frame: Frame) -> Sighting:
         """Note only that the camera works, while nobody needs more."""
         self._previous = self._tracker = None
+        self._selection = 0, None
         self._stop_detecting()
         return Sighting(frame.index, frame.stamp_s, frame.arrived_s, _size(frame))
 
@@ -64,8 +65,8 @@ class Eye:
         self._collect_movers(motion)
 
         result = None
-        if cue.selection_id != self._selection_id:
-            self._selection_id, self._tracker = cue.selection_id, None
+        if (cue.selection_id, cue.selection) != self._selection:
+            self._selection, self._tracker = (cue.selection_id, cue.selection), None
             if cue.selection is not None:
                 result = self._begin(cue.selection, earlier, frame)
         elif self._tracker is not None:
@@ -83,7 +84,7 @@ class Eye:
             frame.stamp_s,
             frame.arrived_s,
             _size(frame),
-            self._selection_id,
+            cue.selection_id,
             result.box if result else None,
             result.confidence if result else 0.0,
             result.state if result else "idle",

@@ -11,7 +11,7 @@ from onboard.control.controller import PERIOD_S, Controller, Target
 from onboard.control.engagement import Engagement, Situation
 from onboard.control.gimbal import GimbalAim
 from onboard.control.modes import Event, Mode
-from onboard.control.settings import FollowSettings
+from onboard.control.settings import HEIGHT_MARGIN_M, FollowSettings
 from onboard.errors import InputError
 from onboard.geometry.ground import Ground, Terrain
 from onboard.geometry.lens import Lens
@@ -93,7 +93,8 @@ class Pipeline:
         self._catch_up(now_s)
         perception, autopilot = self.perception, self._autopilot
         perception.expire_selection(now_s)
-        pose, subject, bounds = autopilot.pose(now_s), perception.subject(now_s), self._bounds()
+        pose, subject = autopilot.pose(now_s), perception.subject(now_s)
+        bounds = self._bounds(pose)
 
         situation = self._situation(pose, subject, bounds, now_s)
         mode = self._engagement.step(autopilot, situation, now_s)
@@ -146,7 +147,7 @@ class Pipeline:
         self._reboots, self._resets = autopilot.reboots, autopilot.resets
         self._yaw_jumps_rad = autopilot.yaw_jumps_rad
 
-    def _bounds(self) -> Bounds | None:
+    def _bounds(self, pose: Pose | None) -> Bounds | None:
         autopilot, limits = self._autopilot, self._config.limits
         if autopilot.run_on is None or autopilot.home_ned_m is None:
             return None
@@ -156,8 +157,21 @@ class Pipeline:
             autopilot.home_ned_m,
             min(limits.fence_radius_m, autopilot.fence_radius_m),
             autopilot.fence_height_m,
-            self.ground.down_m,
+            self._ground_to_clear(pose).down_m,
         )
+
+    def _ground_to_clear(self, pose: Pose | None) -> Ground:
+        """Without a terrain file, ground that is measured to be above home counts as it is."""
+        ground, locator = self.ground, self.perception.locator
+        if self._terrain is not None:
+            return ground
+        down_m = ground.home_down_m
+        if pose is not None and pose.range_down_m is not None:
+            down_m = float(pose.position_ned_m[2]) + pose.range_down_m
+        elif locator is not None:
+            learnt = locator.calibration
+            down_m += learnt.ground_offset_m + 2 * learnt.ground_offset_sigma_m + HEIGHT_MARGIN_M
+        return Ground(ground.origin, min(down_m, ground.home_down_m))
 
     def _situation(
         self, pose: Pose | None, subject: Subject | None, bounds: Bounds | None, now_s: float
@@ -171,7 +185,8 @@ class Pipeline:
             or (None if autopilot.navigating else "The autopilot does not trust its position")
             or self._vision_problem(),
             obstacle=self._obstacle(pose, bounds),
-            doubt=perception.doubt(subject, pose.position_ned_m, now_s) if pose else NO_POSE,
+            doubt=("No GNSS fix" if autopilot.gnss_lost else None)
+            or (perception.doubt(subject, pose.position_ned_m, now_s) if pose else NO_POSE),
             confirmed=perception.confirmed(now_s),
             seen_s=perception.seen_s,
             has_pose=pose is not None,

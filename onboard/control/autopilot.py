@@ -26,6 +26,7 @@ class Autopilot:
     failsafe: bool = False
     awaiting_stream: bool = False  # PX4 would return to OFFBOARD by itself at our next setpoint.
     navigating: bool = False  # Its estimator trusts its own position.
+    gnss_lost: bool = False  # Its estimator admits to this only 5 to 8 s later.
 
     # Counts, so that nothing is missed between two decisions.
     mode_entries: int = 0

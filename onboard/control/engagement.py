@@ -49,7 +49,7 @@ class Engagement:
         self.reason = "Select a subject"
         self._presses: list[Event] = []
         self._ready_until_s = -inf
-        self._engaged_s = -inf
+        self._hopeful_s = -inf  # When it was engaged, or last saw the subject.
         self._posed_s = -inf
         self._stepped_s = -inf
         self._entries = self._exits = self._reboots = 0
@@ -61,6 +61,7 @@ class Engagement:
     def step(self, autopilot: Autopilot, situation: Situation, now_s: float) -> Mode:
         if situation.has_pose:
             self._posed_s = now_s
+        self._hopeful_s = max(self._hopeful_s, situation.seen_s)
         loss = self._loss_of_control(autopilot, situation, now_s)
         edges = set()
         if autopilot.mode_entries != self._entries and autopilot.obeying:
@@ -90,7 +91,7 @@ class Engagement:
             if self.mode is Mode.READY and press is not None:
                 self._ready_until_s = now_s + READY_FOR_S
             if self.mode in ENGAGED and before not in ENGAGED:
-                self._engaged_s = now_s
+                self._hopeful_s = now_s
             if cause is not None and (self.mode is not before or press is not None):
                 given = {Event.REFUSED: hindrance, Event.CONTROL_LOST: loss}
                 self.reason = given.get(cause) or REASONS.get(cause, self.reason)
@@ -107,7 +108,7 @@ class Engagement:
             Event.FAILSAFE: autopilot.failsafe,
             Event.RELEASED: situation.observing and situation.at_rest,
             Event.READY_EXPIRED: now_s > self._ready_until_s,
-            Event.GAVE_UP: now_s - max(situation.seen_s, self._engaged_s) > GIVE_UP_AFTER_S,
+            Event.GAVE_UP: now_s - self._hopeful_s > GIVE_UP_AFTER_S,
             Event.DOUBT: situation.doubt is not None,
             Event.SUBJECT_CONFIRMED: situation.confirmed,
         }

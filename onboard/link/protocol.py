@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from math import inf, nan
 
+from onboard.config import Config
 from onboard.control.autopilot import Autopilot, Firmware
 from onboard.control.gate import Setpoint
 from onboard.errors import InputError
@@ -15,7 +16,6 @@ from onboard.link.clock import Clock
 from onboard.link.codec import AUTOPILOT, CAMERA, COMPANION, Every, Message, Outbox, Parser, mavlink
 from onboard.link.parameters import Parameters
 from onboard.link.rc_switch import RcSwitch
-from onboard.link.settings import LinkSettings
 from onboard.link.streams import Streams, wanted_hz
 from onboard.link.telemetry import Telemetry
 from onboard.records import Action, Decision
@@ -41,6 +41,7 @@ GIMBAL_LOCKS = (
     | mavlink.GIMBAL_MANAGER_FLAGS_PITCH_LOCK
     | mavlink.GIMBAL_MANAGER_FLAGS_YAW_LOCK
 )
+FROM_DEVICES = ("GIMBAL_DEVICE_ATTITUDE_STATUS", "CAMERA_SETTINGS")
 UNCHANGED, RELEASE = -1, -3  # Of a gimbal's controllers.
 
 USUAL_ID = 1
@@ -53,15 +54,14 @@ REBOOT_S = 2.0  # Its clock going back by more is no mere reordering of packets.
 
 
 class Protocol:
-    def __init__(
-        self, settings: LinkSettings, act: Callable[[Action], None], *, gimbal: bool, fps: float
-    ) -> None:
+    def __init__(self, config: Config, act: Callable[[Action], None]) -> None:
+        settings = config.link
         self.autopilot = Autopilot()
         self.outbox = Outbox()
         self.parser = Parser()
         self.foreign_messages = 0
-        self._settings, self._act, self._gimbal = settings, act, gimbal
-        self._camera = CameraProtocol(self.outbox, settings.video_url, fps)
+        self._config, self._act = config, act
+        self._camera = CameraProtocol(self.outbox, settings.video_url, config.camera.fps)
         self._announcer = Announcer()
         self._rc = RcSwitch(settings.rc_channel) if settings.rc_channel else None
         self._heartbeats, self._claims = Every(1.0), Every(2.0)
@@ -75,9 +75,9 @@ class Protocol:
     def _meet(self, firmware: Firmware, now_s: float) -> None:
         """Start afresh, knowing nothing of this boot."""
         self.clock = Clock()
-        self.streams = Streams(wanted_hz(firmware, gimbal=self._gimbal, rc=self._rc is not None))
+        self.streams = Streams(wanted_hz(firmware, self._config))
         self.parameters = Parameters(firmware)
-        self._telemetry = Telemetry(self.autopilot, self.clock)
+        self._telemetry = Telemetry(self.autopilot, self.clock, self._config.lens.max_zoom)
         self._met_s, self._boot_s = now_s, 0.0
 
     def receive(self, data: bytes, now_s: float) -> None:
@@ -135,10 +135,10 @@ class Protocol:
         kind, ours = message.get_type(), self.outbox.system_id
         if ours and kind in ("COMMAND_LONG", "COMMAND_INT"):
             self._camera.hear(message, self._act)
-        elif message.get_srcSystem() == ours and kind == "GIMBAL_DEVICE_ATTITUDE_STATUS":
+        elif message.get_srcSystem() == ours and kind in FROM_DEVICES:
             self.streams.counts[kind] += 1
             self.streams.senders[kind] = message.get_srcComponent()
-            self._telemetry.gimbal(message, now_s)
+            self._telemetry.hear(message, now_s)
         else:
             self.foreign_messages += 1
 

@@ -5,6 +5,7 @@ A reboot forgets our requests, and a ground station on the same port overwrites 
 
 from collections import Counter
 
+from onboard.config import Config
 from onboard.control.autopilot import Firmware
 from onboard.link.codec import AUTOPILOT, Outbox, mavlink
 
@@ -13,11 +14,12 @@ ENOUGH = 0.6  # Of the rate asked for.
 LONGEST_BACK_OFF_S = 8.0
 
 
-def wanted_hz(firmware: Firmware, *, gimbal: bool, rc: bool) -> dict[str, float]:
+def wanted_hz(firmware: Firmware, config: Config) -> dict[str, float]:
     rates = {
         "ATTITUDE": 50.0,
         "LOCAL_POSITION_NED": 25.0,
         "GLOBAL_POSITION_INT": 5.0,
+        "GPS_RAW_INT": 4.0,
         "EXTENDED_SYS_STATE": 5.0,
         "HOME_POSITION": 1.0,
         "DISTANCE_SENSOR": 10.0,
@@ -27,9 +29,11 @@ def wanted_hz(firmware: Firmware, *, gimbal: bool, rc: bool) -> dict[str, float]
         rates |= {"ESTIMATOR_STATUS": 5.0, "ODOMETRY": 10.0, "CURRENT_MODE": 20.0}
     else:
         rates["EKF_STATUS_REPORT"] = 5.0
-    if gimbal:
+    if config.mount.gimbal:
         rates["GIMBAL_DEVICE_ATTITUDE_STATUS"] = 50.0
-    if rc:
+    if config.lens.max_zoom > 1:
+        rates["CAMERA_SETTINGS"] = 10.0
+    if config.link.rc_channel:
         rates["RC_CHANNELS"] = 10.0
     return rates
 

@@ -30,10 +30,11 @@ HEALTHY = (
 
 
 class Telemetry:
-    def __init__(self, autopilot: Autopilot, clock: Clock) -> None:
+    def __init__(self, autopilot: Autopilot, clock: Clock, max_zoom: float) -> None:
+        self._max_zoom = max_zoom
         self._autopilot = autopilot
         self._clock = clock
-        self._mode_known = False
+        self._mode_known = self._had_fix = False
         self._reset_counter: int | None = None
         self._yaw: tuple[float, float, float] | None = None  # Boot time, angle and rate.
         self._motion: tuple[float, Vec3, Vec3] | None = None  # Boot time, position and velocity.
@@ -44,13 +45,15 @@ class Telemetry:
             "EXTENDED_SYS_STATE": self._landed_state,
             "EKF_STATUS_REPORT": self._estimator,
             "ESTIMATOR_STATUS": self._estimator,
+            "GPS_RAW_INT": self._gnss,
             "ODOMETRY": self._odometry,
             "ATTITUDE": self._attitude,
             "LOCAL_POSITION_NED": self._local_position,
             "GLOBAL_POSITION_INT": self._global_position,
             "HOME_POSITION": self._home,
             "DISTANCE_SENSOR": self._range,
-            "GIMBAL_DEVICE_ATTITUDE_STATUS": self.gimbal,
+            "GIMBAL_DEVICE_ATTITUDE_STATUS": self._gimbal,
+            "CAMERA_SETTINGS": self._zoom,
         }
 
     def hear(self, message: Message, now_s: float) -> None:
@@ -96,6 +99,11 @@ class Telemetry:
     def _estimator(self, message: Message, now_s: float) -> None:
         coasting = message.flags & mavlink.ESTIMATOR_CONST_POS_MODE
         self._autopilot.navigating = message.flags & HEALTHY == HEALTHY and not coasting
+
+    def _gnss(self, message: Message, now_s: float) -> None:
+        fixed = message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX
+        self._had_fix |= fixed
+        self._autopilot.gnss_lost = self._had_fix and not fixed
 
     def _odometry(self, message: Message, now_s: float) -> None:
         if self._reset_counter not in (None, message.reset_counter):
@@ -169,7 +177,15 @@ class Telemetry:
         if downward and valid and message.signal_quality != 1 and time_s is not None:
             self._autopilot.poses.add_range(time_s, message.current_distance / 100 * self._tilt_cos)
 
-    def gimbal(self, message: Message, now_s: float) -> None:
+    def _zoom(self, message: Message, now_s: float) -> None:
+        if (
+            0 <= message.zoomLevel <= 100
+        ):  # Percent of the way from 1x, in equal steps of the factor.
+            self._autopilot.poses.add_zoom(
+                now_s, 1 + (self._max_zoom - 1) * message.zoomLevel / 100
+            )
+
+    def _gimbal(self, message: Message, now_s: float) -> None:
         # A gimbal that speaks for itself stamps its messages by a clock of its own.
         own_clock = message.get_srcComponent() != AUTOPILOT
         time_s = now_s if own_clock else self._measured_s(message, now_s)
