@@ -1,5 +1,6 @@
 """One flight in real time: an aircraft, the camera, the people, and the service over sockets."""
 
+import gc
 import socket
 import sys
 import threading
@@ -132,6 +133,8 @@ class RealTimeFlight(ExitStack):
             (self.folder / "onboard.yaml").write_text(yaml.safe_dump(plain))
             self.start_service()
             stack.callback(lambda: self.service.kill())
+            stack.callback(gc.unfreeze)
+            gc.freeze()  # A full collection would stall the link for a third of a second.
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(0.001)  # So that rendering does not hold up MAVLink.
             self.push(stack.pop_all())
