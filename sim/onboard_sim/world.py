@@ -32,6 +32,7 @@ WIND_MPS = 5.0
 CRUISE_MPS = {"person": 1.4, "cyclist": 5.0, "car": 9.0}
 WAY_WIDTH_M = {"person": 0.0, "cyclist": 3.2, "car": 7.0}
 LANE_M = {"person": 0.0, "cyclist": 0.75, "car": 1.7}  # To the right of the way's middle.
+STRAY, FARTHEST_STRAY_M = 0.25, 35.0  # Sideways for each metre run, and in all.
 KEEP_APART_M = {"person": 2.0, "cyclist": 2.5, "car": 5.0}
 
 
@@ -124,6 +125,12 @@ class World:
     def _traffic(self) -> tuple[list[Mover], list[Way]]:
         rng, scenario = self.rng("traffic"), self.scenario
         movers, ways = [self.subject], [_way(self.subject)]
+        if any(leg.at_aircraft for leg in scenario.legs):
+            # Where it runs depends on the aircraft, so it is left a widening field to run in.
+            line = ways[0].line
+            strays_m = np.minimum(STRAY * np.arange(len(line)), FARTHEST_STRAY_M)
+            for share in np.linspace(-1, 1, 8):
+                ways.append(Way(np.column_stack([beside(line, share * strays_m), line[:, 2]]), 0.0))
         if scenario.hidden_at_s is not None:
             movers.append(self._look_alike(scenario.hidden_at_s + scenario.hidden_for_s / 2, rng))
             ways.append(_way(movers[-1]))
