@@ -114,5 +114,9 @@ class Controller:
             # Slow down for a subject out of sight, but never in backing away from it.
             toward, _ = level_direction(offset_m)
             retreat_mps = min(float(velocity_mps @ toward), 0.0) * toward
-            velocity_mps = retreat_mps + min(max(faith, 0.0), 1.0) * (velocity_mps - retreat_mps)
+            onward_mps = velocity_mps - retreat_mps
+            if faith < 1:  # Nor is a gap to a mere prediction made up by flying faster.
+                flown_mps = level_direction(gate.setpoint.velocity_ned_mps)[1]
+                faith = min(faith, flown_mps / max(level_direction(onward_mps)[1], 1e-6))
+            velocity_mps = retreat_mps + min(max(faith, 0.0), 1.0) * onward_mps
         return Wish(velocity_mps, yaw_rad, subject, forward_mps2)
