@@ -67,10 +67,12 @@ def fly_connected(
     base_config: str | Path = "sim",
     progress: Callable[[range], Iterable[int]] = iter,
 ) -> dict[str, Any]:
+    seconds = iter(progress(range(ceil(scenario.duration_s) + 1)))
+    next(seconds)  # A progress bar is slow to start, which in flight would stall the link.
     with connected(scenario, url, seed, camera_for, base_config) as (flight, sitl):
         engaged = flight.run_until(lambda: flight.scenario_s > 0, ENGAGE_WITHIN_S)
-        for second in progress(range(ceil(scenario.duration_s) if engaged else 0)):
-            flight.run_until(lambda: flight.scenario_s > min(second + 1, scenario.duration_s))  # noqa: B023
+        for second in seconds if engaged else ():
+            flight.run_for(min(second, scenario.duration_s) - flight.scenario_s)
         flight.finish()
         return write_outputs(flight, out, sitl_version=sitl.version)
 
