@@ -55,7 +55,7 @@ class Transport:
             self._fail(error)
             return b""
         if data:
-            self.problem, self._retry_s = None, FIRST_RETRY_S
+            self._retry_s = FIRST_RETRY_S
         return data
 
     def send(self, data: bytes) -> None:
@@ -91,6 +91,8 @@ class Transport:
                 self._connecting_until_s = None
             elif now_s > self._connecting_until_s:
                 raise TimeoutError(errno.ETIMEDOUT, "No answer")
+        elif self._port is not None or self._listener is not None:
+            self.problem = None  # Open though silent, which has another fix.
 
     def _open(self, now_s: float) -> None:
         scheme, place, number = self._address
