@@ -16,7 +16,6 @@ from onboard_sim.realtime.crew import Crew
 from onboard_sim.realtime.debrief import write_outputs
 from onboard_sim.realtime.flight import RealTimeFlight
 from onboard_sim.realtime.sitl import Sitl
-from onboard_sim.routes import Script
 from onboard_sim.scenario import Scenario
 from onboard_sim.vehicle import Vehicle
 from onboard_sim.world import World
@@ -34,10 +33,7 @@ def connected(
     seed: int = 0,
     camera_for: Lensed = Camera,
     base_config: str | Path = "sim",
-    *,
-    script: Script | None = None,
-    parameters: Callable[[str], dict[str, float]] = lambda autopilot: {},
-) -> Iterator[tuple[RealTimeFlight, Sitl]]:
+) -> Iterator[tuple[RealTimeFlight, Crew]]:
     """A flight on a SITL, begun from a hover. The aircraft is sent home afterwards."""
     try:
         parse_url(url)
@@ -46,14 +42,14 @@ def connected(
     sitl = Sitl(url)
     with closing(sitl.transport):
         crew = Crew(sitl)
-        crew.set_parameters(parameters(sitl.autopilot))
-        air = {"wind_mps": 0.0, "top_speed_mps": SITL_TOP_SPEED_MPS}
-        world = World(scenario, seed, script=script, origin=crew.origin, **air)
+        world = World(
+            scenario, seed, origin=crew.origin, wind_mps=0.0, top_speed_mps=SITL_TOP_SPEED_MPS
+        )
         with RealTimeFlight(camera_for(world), sitl, None, base_config) as flight:
             crew.take_position(world, also_until=lambda: flight.service.ready)
             flight.begin()
             try:
-                yield flight, sitl
+                yield flight, crew
             finally:
                 crew.switch("rtl")
 
@@ -69,12 +65,12 @@ def fly_connected(
 ) -> dict[str, Any]:
     seconds = iter(progress(range(ceil(scenario.duration_s) + 1)))
     next(seconds)  # A progress bar is slow to start, which in flight would stall the link.
-    with connected(scenario, url, seed, camera_for, base_config) as (flight, sitl):
+    with connected(scenario, url, seed, camera_for, base_config) as (flight, crew):
         engaged = flight.run_until(lambda: flight.scenario_s > 0, ENGAGE_WITHIN_S)
         for second in seconds if engaged else ():
             flight.run_for(min(second, scenario.duration_s) - flight.scenario_s)
         flight.finish()
-        return write_outputs(flight, out, sitl_version=sitl.version)
+        return write_outputs(flight, out, sitl_version=crew.sitl.version)
 
 
 def fly_live(

@@ -13,6 +13,7 @@ from onboard_sim.pilot import Pilot
 from onboard_sim.realtime.sitl import AIRBORNE_M, TRUTHS, Sitl
 from onboard_sim.vehicle.commands import bytewise
 from onboard_sim.vehicle.port import AUTOPILOT
+from onboard_sim.vehicle.vehicle import FIRMWARES
 from onboard_sim.world import World
 
 PARAMETERS = {
@@ -37,7 +38,7 @@ TAKE_OFF_S = 300.0  # ArduPilot's estimator alone takes 45 s.
 class Crew:
     def __init__(self, sitl: Sitl) -> None:
         """Refuses whatever is not a simulator, before anything is changed or armed."""
-        self._sitl = sitl
+        self.sitl = sitl
         self._pilot = Pilot("ardupilot")
         url = sitl.transport.url
         if not self._wait(lambda: sitl.autopilot):
@@ -60,11 +61,13 @@ class Crew:
         for name, rate_hz in STREAMS_HZ.items():
             self._stream(name, rate_hz)
         sitl.origin = self.origin = self._find_home()
+        for name in FIRMWARES[sitl.autopilot].PARAMETERS:  # Its fence, to be judged by.
+            self._pilot.port.codec.param_request_read_send(*AUTOPILOT, name.encode(), -1)
         self.set_parameters(PARAMETERS[sitl.autopilot])
 
     def set_parameters(self, wanted: dict[str, float]) -> None:
         """Integers are given as int."""
-        sitl, codec = self._sitl, self._pilot.port.codec
+        sitl, codec = self.sitl, self._pilot.port.codec
 
         def unset() -> list[str]:
             known = sitl.parameters
@@ -84,7 +87,7 @@ class Crew:
 
     def take_position(self, world: World, also_until: Callable[[], bool]) -> None:
         """End in the pilot's own mode, at the world's start."""
-        sitl, scenario = self._sitl, world.scenario
+        sitl, scenario = self.sitl, world.scenario
         sitl.gimbal = scenario.camera == "gimbal"
         if sitl.gimbal:
             self._find_gimbal()
@@ -107,10 +110,10 @@ class Crew:
 
     def switch(self, mode: str) -> None:
         self._pilot.switch(mode)
-        self._wait(lambda: self._sitl.mode == mode)
+        self._wait(lambda: self.sitl.mode == mode)
 
     def _find_home(self) -> Origin:
-        sitl = self._sitl
+        sitl = self.sitl
         if not sitl.observer.armed:
             return Origin(*sitl.true_place)
         if not self._wait(lambda: "HOME_POSITION" in sitl.newest):
@@ -119,7 +122,7 @@ class Crew:
         return Origin(home.latitude / 1e7, home.longitude / 1e7, home.altitude / 1e3)
 
     def _fly_to(self, world: World) -> None:
-        sitl, pilot = self._sitl, self._pilot
+        sitl, pilot = self.sitl, self._pilot
         if "LOCAL_POSITION_NED" not in sitl.newest:
             return
         if sitl.autopilot == "px4" or sitl.height_m > AIRBORNE_M:
@@ -135,7 +138,7 @@ class Crew:
             pilot.command(mavlink.MAV_CMD_NAV_TAKEOFF, *[0] * 6, world.scenario.height_m)
 
     def _find_gimbal(self) -> None:
-        sitl, status = self._sitl, "GIMBAL_DEVICE_ATTITUDE_STATUS"
+        sitl, status = self.sitl, "GIMBAL_DEVICE_ATTITUDE_STATUS"
         sitl.newest.pop(status, None)
         if not self._wait(lambda: status in sitl.newest, lambda: self._stream(status, 50)):
             fix = GIMBAL_FIXES[sitl.autopilot]
@@ -153,12 +156,12 @@ class Crew:
         self,
         done: Callable[[], object],
         nudge: Callable[[], None] = lambda: None,
-        within_s: float = ANSWER_S,
+        within_s: float | None = None,
         every_s: float = 0.5,
     ) -> bool:
-        sitl = self._sitl
+        sitl = self.sitl
         started_s = nudge_s = time.monotonic()
-        while (now_s := time.monotonic()) < started_s + within_s:
+        while (now_s := time.monotonic()) < started_s + (within_s or ANSWER_S):
             if now_s >= nudge_s:
                 nudge_s = now_s + every_s
                 nudge()
