@@ -22,28 +22,36 @@ from onboard.geometry.frames import (
     vector_from_rotation,
 )
 from onboard.tracking.flow_fit import PLANE, TRAVEL, TURN
-from onboard.tracking.settings import MountSettings
+from onboard.tracking.settings import MIN_DELAY_S, MountSettings
 
 # The state. Angles are small turns: the mount's in the carrier's axes, the others in the world's.
 ATTITUDE, MOUNT, HEADING, DELAY, GROUND = slice(0, 3), slice(3, 6), 6, 7, 8
-SLOPE, WANDER, SIZE = slice(9, 11), slice(11, 14), 14
+SLOPE, WANDER, FLOW_BIAS, SIZE = slice(9, 11), slice(11, 14), slice(14, 20), 20
 
 MOUNT_SIGMA_RAD = radians(2.0)
 HEADING_SIGMA_RAD = radians(3.0)
 DELAY_SIGMA_S = 0.1
 UNSTEADY_S = 10.0  # How long a delay that has changed is expected to go on changing.
 GROUND_SIGMA_M = 1.5
-SLOPE_SIGMA = 0.03
-SLOPE_LENGTH_M = 200.0
-WANDER_SIGMA_RAD = radians(0.3)  # The slow part of the error in the autopilot's attitude.
+GROUND_DRIFT_M = 0.13  # In a second: mostly the aircraft's own height wandering.
+SLOPE_SIGMA = 0.012
+SLOPE_GROWTH = 1.0
+SLOPE_LENGTH_M = 400.0
+WANDER_SIGMA_RAD = radians(0.15)  # The slow part of the error in the autopilot's attitude.
 WANDER_S = 2.0
 ATTITUDE_NOISE_RAD = radians(0.25)  # And the quick part.
 VELOCITY_NOISE_MPS = 0.07
-MIN_SPEED_MPS = 0.6  # Any slower, and noise in the velocity would pass for parallax.
+MIN_SPEED_MPS = 0.8  # Any slower, and noise in the velocity would pass for parallax.
+MIN_RATE_RADPS = radians(4)  # And noise in the picture's turn, for something to time.
 TRAVEL_NOISE = 0.05
 PLANE_NOISE = 0.1
-TURN_NOISE = 0.02
-TURN_FLOOR_RAD = radians(0.01)
+TURN_NOISE = 0.005
+TURN_FLOOR_RAD = radians(0.003)
+FLOW_BIAS_RAD = 1.5e-5
+CLUTTER = 0.002
+ACROSS = 3.0
+TRAVEL_BIAS_RAD = 5e-5
+FLOW_BIAS_S = 30.0
 
 MAX_MOUNT_RAD = radians(15)
 MAX_HEADING_RAD = radians(25)
@@ -51,6 +59,7 @@ MAX_HEADING_RAD = radians(25)
 _PRIOR = np.zeros(SIZE)
 _PRIOR[MOUNT], _PRIOR[HEADING], _PRIOR[DELAY] = MOUNT_SIGMA_RAD, HEADING_SIGMA_RAD, DELAY_SIGMA_S
 _PRIOR[GROUND], _PRIOR[SLOPE], _PRIOR[WANDER] = GROUND_SIGMA_M, SLOPE_SIGMA, WANDER_SIGMA_RAD
+_PRIOR[FLOW_BIAS] = 1
 _EYE = np.eye(SIZE)
 _DIAGONAL = np.arange(SIZE)
 
@@ -123,7 +132,8 @@ class SelfCalibration:
         """How an error in each state turns the `corrected` attitude, (3, SIZE)."""
         errors = _EYE[WANDER].copy()
         errors[:, MOUNT], errors[2, HEADING] = ned_from_carrier, 1
-        errors[:, DELAY] = -rate_ned_radps
+        if hypot(*rate_ned_radps) > MIN_RATE_RADPS:
+            errors[:, DELAY] = -rate_ned_radps
         return errors
 
     def forget(self, index: int, value: float, sigma: float) -> None:
@@ -160,14 +170,16 @@ class SelfCalibration:
         slope, wander = exp(-moved_m / SLOPE_LENGTH_M), exp(-dt_s / WANDER_S)
         change = _EYE.copy()
         change[GROUND, SLOPE] = north_m, east_m
-        change[_DIAGONAL[9:], _DIAGONAL[9:]] = slope, slope, wander, wander, wander
+        bias = exp(-dt_s / FLOW_BIAS_S)
+        change[_DIAGONAL[9:], _DIAGONAL[9:]] = slope, slope, wander, wander, wander, *[bias] * 6
         noise = np.zeros(SIZE)
         noise[MOUNT] = radians(0.005) ** 2 * dt_s
         noise[HEADING] = radians(0.03) ** 2 * dt_s
         self._unsteady_s = max(self._unsteady_s - dt_s, 0.0)
         noise[DELAY] = (0.0005 + 0.02 * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
-        noise[GROUND] = 0.13**2 * dt_s
-        noise[SLOPE] = SLOPE_SIGMA**2 * (1 - slope**2)
+        noise[GROUND] = GROUND_DRIFT_M**2 * dt_s
+        noise[SLOPE] = hypot(SLOPE_SIGMA, *(SLOPE_GROWTH * self.state[SLOPE])) ** 2 * (1 - slope**2)
+        noise[FLOW_BIAS] = 1 - bias**2
         noise[WANDER] = WANDER_SIGMA_RAD**2 * (1 - wander**2)
         self.state = change @ self.state
         self.covariance = change @ self.covariance @ change.T
@@ -196,6 +208,13 @@ class SelfCalibration:
             effect[TRAVEL, ATTITUDE], effect[TRAVEL, DELAY] = cross_matrix(travel_m), -speeding_mps
             effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), -plane * nearness
             effect[6, 9] = effect[7, 10] = -nearness
+            effect[PLANE, 14:17] = (
+                hypot(FLOW_BIAS_RAD / travelled_m, CLUTTER * nearness)
+                * self.ned_from_cam
+                * (ACROSS, ACROSS, 1)
+            )
+            effect[TRAVEL, 17:20] = TRAVEL_BIAS_RAD / nearness * self.ned_from_cam
+            evidence = evidence - information @ (effect[:, FLOW_BIAS] @ self.state[FLOW_BIAS])
         noise = np.empty(9)
         noise[TURN] = 0.01**2
         noise[TRAVEL] = (VELOCITY_NOISE_MPS * dt_s) ** 2 + (TRAVEL_NOISE * travelled_m) ** 2
@@ -238,5 +257,6 @@ class SelfCalibration:
         self.ned_from_cam = rotation_from_vector(*correction[:3].tolist()) @ self.ned_from_cam
         self.state[3:] += correction[3:]
         self.state[MOUNT] *= min(1, MAX_MOUNT_RAD / (hypot(*self.state[MOUNT]) + 1e-12))
+        self.state[DELAY] = max(self.state[DELAY], MIN_DELAY_S)
         self.state[HEADING] = min(max(self.state[HEADING], -MAX_HEADING_RAD), MAX_HEADING_RAD)
         self.carrier_from_cam = rotation_from_vector(*self.state[MOUNT].tolist()) @ self._nominal

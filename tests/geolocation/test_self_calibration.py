@@ -1,0 +1,173 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from onboard.tracking.frame_clock import FrameClock
+from onboard.tracking.locator import FlowSample
+from tests.geolocation.flight import LENS, MOUNT, Flight
+
+
+def errors_m(flight, frames=30):
+    """The median error of the fix, and of the raw ray cast, for someone ahead of the aircraft."""
+    errors = []
+    for _ in range(frames):
+        flight.step()
+        place = flight.ahead()
+        fix = flight.locate(flight.box(*place))
+        errors.append([np.hypot(*(at[:2] - place)) for at in (fix.position_ned_m, fix.raw_ned_m)])
+    return np.median(errors, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("seed", "delay_s", "mount_deg", "ground_down_m"),
+    [(0, 0.4, (5, -27, -5), 2.0), (1, 0.0, (-5, -37, 3), -3.0)],
+)
+def test_finds_delay_mount_heading_and_ground(seed, delay_s, mount_deg, ground_down_m):
+    flight = Flight(
+        seed, delay_s=delay_s, mount_deg=mount_deg, heading_bias_deg=3, ground_down_m=ground_down_m
+    )
+
+    assert flight.fly(45) == set()
+
+    found = flight.locator.calibration
+    assert found.delay_s == pytest.approx(delay_s, abs=0.01)
+    assert (found.roll_deg, found.pitch_deg) == pytest.approx(mount_deg[:2], abs=0.5)
+    assert found.yaw_deg + found.heading_bias_deg == pytest.approx(mount_deg[2] + 3, abs=1)
+    assert found.ground_offset_m == pytest.approx(ground_down_m, abs=0.5)
+    corrected_m, raw_m = errors_m(flight)
+    assert corrected_m < 0.6 < raw_m
+
+
+def test_a_still_hover_teaches_nothing_and_claims_nothing():
+    flight = Flight(speed_mps=0, rocking=0, mount_deg=(2, -30, 2), ground_down_m=2)
+    before = flight.locator.calibration
+
+    assert flight.fly(20) == set()
+
+    found = flight.locator.calibration
+    assert (found.roll_deg, found.pitch_deg, found.yaw_deg) == pytest.approx((0, -32, 0), abs=0.3)
+    assert found.delay_s == pytest.approx(before.delay_s, abs=0.01)
+    assert found.ground_offset_m == pytest.approx(0, abs=0.05)
+    assert found.pitch_sigma_deg > 0.9 * before.pitch_sigma_deg
+    assert found.delay_sigma_s > 0.9 * before.delay_sigma_s
+
+
+def test_an_unknown_slope_is_not_taken_for_a_mount_error():
+    flight = Flight(slope=(-0.2, 0), ground_down_m=10)
+
+    assert flight.fly(25) == set()
+
+    assert flight.locator.calibration.pitch_deg == pytest.approx(-32, abs=0.5)
+    assert errors_m(flight)[0] < 1
+
+
+def test_a_step_in_the_delay_is_followed_and_one_past_the_limit_is_reported_until_it_ends():
+    flight = Flight(delay_s=lambda t: 0.08 if t < 8 else 0.5 if t < 16 else 0.9 if t < 24 else 0.2)
+
+    assert flight.fly(14.5) == set()
+    assert flight.locator.calibration.delay_s == pytest.approx(0.5, abs=0.025)
+    flight.fly(7)
+    assert "late" in flight.locator.contradiction
+    flight.fly(8)
+    assert flight.locator.contradiction is None
+
+
+def test_a_growing_delay_is_followed():
+    flight = Flight(delay_s=lambda t: 0.08 + 0.02 * t)
+
+    assert flight.fly(20) == set()
+
+    assert flight.locator.calibration.delay_s == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"mount_deg": (180, -32, 0)},
+        {"mount_deg": (0, -32, 90)},
+        {"mount_deg": (0, -32, 180)},
+        {"mount_deg": (0, -75, 0)},
+        {"mount": MOUNT.model_copy(update={"pitch_deg": 32})},
+        {"lens": LENS.zoomed(2)},
+        {"lens": replace(LENS, distortion=()).zoomed(0.5)},
+        {"heading_bias_deg": 90},
+        {"heading_bias_deg": 180, "rocking": 0},
+    ],
+)
+def test_a_wrong_sign_frame_or_lens_is_reported_and_stays_so(truth):
+    flight = Flight(**truth)
+
+    flight.fly(8)
+    assert flight.locator.contradiction
+    for _ in range(60):
+        flight.step()
+        assert flight.locator.contradiction
+
+
+def test_switched_off_it_corrects_nothing_but_still_objects():
+    flight = Flight(delay_s=0.4, mount=MOUNT.model_copy(update={"self_calibrate": False}))
+
+    flight.fly(8)
+
+    assert flight.locator.calibration.delay_s == MOUNT.delay_s
+    assert "mount.delay_s" in flight.locator.contradiction
+
+
+def test_a_reset_forgets_the_heading_and_keeps_the_camera():
+    flight = Flight(delay_s=0.3, mount_deg=(3, -32, 0), heading_bias_deg=6)
+    flight.fly(12)
+    before = flight.locator.calibration
+
+    flight.locator.reset()
+
+    after = flight.locator.calibration
+    assert (after.delay_s, after.roll_deg) == (before.delay_s, before.roll_deg)
+    assert after.heading_bias_deg == 0 != before.heading_bias_deg
+
+
+@pytest.mark.parametrize("junk", ["none", "same", "random", "huge", "nan"])
+def test_senseless_flow_does_no_harm(junk):
+    flight = Flight()
+    flight.fly(6)
+    rng, honest = np.random.default_rng(0), flight._flow
+    flight._flow = lambda: {
+        "none": np.zeros((2, 0, 2)),
+        "same": np.full((2, 40, 2), 300.0),
+        "random": rng.uniform(0, 700, (2, 40, 2)),
+        "huge": rng.uniform(-1e9, 1e9, (2, 40, 2)),
+        "nan": np.full((2, 40, 2), np.nan),
+    }[junk]
+
+    flight.fly(1)
+    assert errors_m(flight, 10)[0] < 1.5
+    flight._flow = honest
+
+    assert flight.fly(3) == set()
+    assert errors_m(flight, 10)[0] < 1
+
+
+def test_a_sample_is_thinned_through_the_whole_list():
+    points = np.arange(400.0).reshape(200, 2)
+
+    flow = FlowSample.thinned(0, 1, points, points + 1)
+
+    assert flow.current_px.shape == (40, 2)
+    assert flow.previous_px[-1, 0] > 380
+
+
+def test_the_clock_removes_jitter_across_skipped_frames_and_notices_a_dropped_one():
+    rng, clock, before_s, index = np.random.default_rng(0), FrameClock(), 0.0, 0
+    errors_s, breaks = [], []
+    for step in range(1500):
+        frames = 1 + (step % 7 == 0)
+        index += frames + (step == 1000)
+        stamp_s = index / 30 + rng.normal(0, 0.01)
+        if clock.tick(before_s, stamp_s, frames):
+            breaks.append(step)
+        errors_s.append(clock.steady_s - index / 30)
+        before_s = stamp_s
+
+    assert np.sqrt(np.mean(np.square(errors_s[100:1000]))) < 0.0025
+    assert len(breaks) == 1
+    assert 1000 <= breaks[0] < 1015

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+
+from onboard.geometry.frames import vec3
+from onboard.geometry.ground import Ground
+from onboard.geometry.pose import PoseHistory
+from onboard.tracking.locator import Fix, Locator, Refusal
+from onboard.tracking.settings import MountSettings
+from onboard.tracking.subject import SubjectFilter
+from onboard.vision.frame import Box
+from tests.geolocation.flight import LENS, Flight
+
+NOISE_M = 0.12
+
+
+def fix(time_s, north_m, east_m=0.0, **more):
+    return Fix(time_s, vec3(north_m, east_m, 0), NOISE_M**2 * np.eye(2), np.zeros((2, 2)), **more)
+
+
+def speed_errors_mps(speeds_mps):
+    """Of the filter's estimate, for a subject that goes north at these speeds, one a frame."""
+    rng, subject, errors = np.random.default_rng(0), SubjectFilter(), []
+    for frame, north_m in enumerate(np.cumsum(speeds_mps) / 30):
+        assert subject.update(fix(frame / 30, *rng.normal((north_m, 0), NOISE_M)))
+        errors.append(subject.at(frame / 30).velocity_ned_mps - (speeds_mps[frame], 0, 0))
+    return np.linalg.norm(errors, axis=1)
+
+
+def test_a_steady_speed_is_found_within_a_second_and_stays_smooth():
+    errors_mps = speed_errors_mps(np.full(600, 6.0))
+
+    assert errors_mps[30] < 0.5
+    assert np.median(errors_mps[90:]) < 0.12
+
+
+def test_a_hard_reversal_is_followed_closely():
+    errors_mps = speed_errors_mps(np.clip(3 - 1.5 * (np.arange(450) / 30 - 5), -3, 3))
+
+    assert errors_mps[90:].max() < 0.9
+    assert errors_mps[210:260].mean() < 0.3
+
+
+def test_a_stray_fix_is_refused_but_a_lasting_jump_is_taken_without_a_dash():
+    subject = SubjectFilter()
+    for frame in range(60):
+        subject.update(fix(frame / 30, 0))
+
+    taken = [subject.update(fix(frame / 30, 8)) for frame in range(60, 100)]
+
+    assert not any(taken[:15])
+    assert all(taken[-10:])
+    assert subject.at(3.3).position_ned_m[0] == pytest.approx(8, abs=0.1)
+    assert abs(subject.at(3.3).velocity_ned_mps[0]) < 0.1
+
+
+def test_a_hidden_subject_goes_on_up_the_slope_and_its_radius_grows():
+    subject = SubjectFilter()
+    assert subject.at(0) is None
+    for frame in range(91):
+        subject.update(fix(frame / 30, frame / 10, slope=(-0.15, 0)))
+
+    seen, hidden = subject.at(3.0), subject.at(6.0)
+
+    assert hidden.position_ned_m == pytest.approx([18, 0, -1.35], abs=0.1)
+    assert hidden.velocity_ned_mps == pytest.approx([3, 0, -0.45], abs=0.05)
+    assert seen.error_m == pytest.approx(2.448 * 1.5, abs=0.05)
+    assert seen.relative_error_m < 0.3
+    assert hidden.relative_error_m > 1.5 * 3**2 / 2
+
+
+def test_a_still_subject_stays_put_under_a_rocking_aircraft_with_a_late_camera():
+    flight, subject = Flight(speed_mps=0, rocking=1.5, delay_s=0.25), SubjectFilter()
+    flight.fly(8)
+    estimates = []
+    for _ in range(300):
+        flight.step()
+        subject.update(flight.locate(flight.box(25, 0)))
+        estimates.append(subject.at(flight.stamp_s))
+
+    places_m = np.array([each.position_ned_m for each in estimates[60:]])
+    assert np.ptp(places_m, axis=0).max() < 0.7
+    assert max(np.linalg.norm(each.velocity_ned_mps) for each in estimates[60:]) < 0.35
+    assert np.hypot(*(places_m[-1] - (25, 0, 0))[:2]) < estimates[-1].relative_error_m
+
+
+def exact_flight(**changes):
+    flight = Flight(noise=0, jitter_s=0, delay_s=0.06, **changes)
+    flight.fly(1)
+    return flight
+
+
+@pytest.mark.parametrize("distance_m", [17, 25, 35])
+@pytest.mark.parametrize(
+    "size_m",
+    [(0.4, 0.5, 1.75), (1.7, 0.5, 1.75), (4.5, 1.8, 1.5), (1.8, 4.5, 1.5), (0.3, 0.8, 0.6)],
+)
+def test_a_box_gives_the_middle_of_the_footprint(size_m, distance_m):
+    flight = exact_flight(speed_mps=0)
+
+    for _ in range(15):
+        found = flight.locate(flight.box(distance_m, 3, size_m))
+
+    assert found.position_ned_m == pytest.approx([distance_m, 3, 0], abs=0.3)
+
+
+def test_projection_and_the_batch_agree_with_a_fix_in_a_turn_with_a_rolling_shutter():
+    flight = exact_flight(rocking=3)
+    box = flight.box(*flight.ahead(18))
+    locator, at = flight.locator, (flight.stamp_s, flight.poses)
+
+    place_m = flight.locate(box).position_ned_m
+    many_m = locator.locate_many([box, (600, -300, 5, 5)], *at, Ground())
+
+    assert place_m[:2] == pytest.approx(flight.ahead(18), abs=0.2)
+    assert locator.project(place_m, *at) == pytest.approx(box.centre, abs=0.05)
+    assert many_m[0] == pytest.approx(place_m, abs=0.25)
+    assert np.isnan(many_m[1]).all()
+    assert locator.project(place_m * (-9, -9, 0), *at) is None
+
+
+def test_a_rangefinder_gives_the_ground_from_the_first_frames():
+    flight = exact_flight(speed_mps=0, ground_down_m=7, rangefinder=True)
+
+    assert flight.locate(flight.box(30, 0)).position_ned_m == pytest.approx([30, 0, 7], abs=0.2)
+
+
+def test_a_gimbal_with_zoom_and_a_lever_arm():
+    poses = PoseHistory()
+    locator = Locator(LENS, MountSettings(gimbal=True, delay_s=0, offset_m=(1, 0, 0.5)))
+    poses.add_attitude(0, 0, 0, np.pi / 2)
+    poses.add_position(0, vec3(0, 0, -20.5), vec3(0, 0, 0))
+    point = Box(LENS.cx, LENS.cy + 0.25 * 4 * LENS.fy, 0, 0)
+    assert isinstance(locator.locate(point, 0, poses, Ground()), Refusal)
+    poses.add_gimbal(0, 0, -np.pi / 4, np.pi / 2, from_north=False)
+    poses.add_zoom(0, 4)
+
+    for _ in range(30):
+        found = locator.locate(point, 0, poses, Ground())
+
+    assert found.position_ned_m == pytest.approx([-12, 1, 0], abs=0.05)
