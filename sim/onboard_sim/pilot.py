@@ -47,7 +47,8 @@ class Pilot:
 
     def switch(self, mode: str, after_s: float = 0.0) -> None:
         """Ask for a flight mode, and again a few times until it shows."""
-        self._wanted, self._tries, self._switch_at_s = mode, TRIES, self._now_s + after_s
+        if not (self._tries and mode == self._wanted):
+            self._wanted, self._tries, self._switch_at_s = mode, TRIES, self._now_s + after_s
 
     def command(self, command: int, *parameters: float, to: tuple[int, int] = AUTOPILOT) -> None:
         padding = [0] * (7 - len(parameters))

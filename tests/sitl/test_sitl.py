@@ -12,7 +12,7 @@ from onboard_sim.realtime.commands import connected, fly_connected
 from onboard_sim.realtime.debrief import debrief
 from onboard_sim.scenario import Leg, load_scenario
 
-URL = os.environ.get("ONBOARD_SITL", "")
+URLS = os.environ.get("ONBOARD_SITL", "").split()
 FENCES = {
     "ardupilot": lambda radius_m: {
         "FENCE_ENABLE": int(radius_m > 0),
@@ -22,14 +22,15 @@ FENCES = {
 }
 
 pytestmark = [
-    pytest.mark.skipif(not URL, reason="needs a running SITL: put its address in ONBOARD_SITL"),
+    pytest.mark.skipif(not URLS, reason="needs a running SITL: put its address in ONBOARD_SITL"),
+    pytest.mark.parametrize("url", URLS or [""]),
     pytest.mark.timeout(600),
 ]
 
 
-def behind_a_cyclist(*legs):
+def behind_a_cyclist(url, *legs):
     plan = {"legs": legs, "camera": "gimbal", "trees_per_hectare": 0, "other_movers": 0}
-    return connected(load_scenario("cyclist").model_copy(update=plan), URL)
+    return connected(load_scenario("cyclist").model_copy(update=plan), url)
 
 
 def speed_mps(flight):
@@ -41,16 +42,16 @@ def reach(flight, scenario_s):
 
 
 @pytest.mark.parametrize("scenario", ["cyclist", "car"])
-def test_it_follows_with_a_fixed_camera_and_with_a_gimbal(scenario, tmp_path):
-    metrics = fly_connected(load_scenario(scenario), URL, tmp_path)
+def test_it_follows_with_a_fixed_camera_and_with_a_gimbal(url, scenario, tmp_path):
+    metrics = fly_connected(load_scenario(scenario), url, tmp_path)
 
     assert metrics["locked_share"] >= 0.95
     assert metrics["violation_list"] == []
     assert metrics["following_share"] > 0.9
 
 
-def test_the_pilot_takes_over_and_handing_back_resumes_nothing():
-    with behind_a_cyclist(Leg(seconds=60, speed_mps=4)) as (flight, crew):
+def test_the_pilot_takes_over_and_handing_back_resumes_nothing(url):
+    with behind_a_cyclist(url, Leg(seconds=60, speed_mps=4)) as (flight, crew):
         reach(flight, 12)
         assert speed_mps(flight) > 2
 
@@ -68,9 +69,9 @@ def test_the_pilot_takes_over_and_handing_back_resumes_nothing():
         assert debrief(flight).figures["violation_list"] == []
 
 
-def test_a_killed_service_leaves_a_short_run_on_and_returns_idle():
+def test_a_killed_service_leaves_a_short_run_on_and_returns_idle(url):
     legs = Leg(seconds=8, speed_mps=8), Leg(seconds=20, speed_mps=8, turn_deg=120)
-    with behind_a_cyclist(*legs) as (flight, crew):
+    with behind_a_cyclist(url, *legs) as (flight, crew):
         reach(flight, 20)
         speed, killed = speed_mps(flight), len(flight.fixes)
         assert speed > 6
@@ -91,8 +92,8 @@ def test_a_killed_service_leaves_a_short_run_on_and_returns_idle():
         assert crew.sitl.mode in ("guided", "hold")
 
 
-def test_the_aircraft_stops_inside_the_autopilots_fence_and_keeps_looking():
-    with behind_a_cyclist(Leg(seconds=60, speed_mps=5)) as (flight, crew):
+def test_the_aircraft_stops_inside_the_autopilots_fence_and_keeps_looking(url):
+    with behind_a_cyclist(url, Leg(seconds=60, speed_mps=5)) as (flight, crew):
         fence = FENCES[crew.sitl.autopilot]
         crew.set_parameters(fence(60.0))
         try:

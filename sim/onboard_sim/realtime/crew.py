@@ -27,7 +27,7 @@ STREAMS_HZ = {
     "HOME_POSITION": 1,
 }
 GIMBAL_FIXES = {
-    "ardupilot": "MNT1_TYPE 1, MNT1_PITCH_MIN -90, and SERVO9 to 11_FUNCTION 6, 7 and 8",
+    "ardupilot": "MNT1_TYPE 1, MNT1_PITCH_MIN -90, and SERVO9 to 11_FUNCTION 7, 6 and 8",
     "px4": "MNT_MODE_IN 4, MNT_MODE_OUT 0 and MNT_RANGE_PITCH 180",
 }
 POSITION_YAW = 2552

@@ -15,6 +15,7 @@ class Gimbal:
         self.pitch_rad = self._wanted_pitch_rad = pitch_rad
         self.yaw_rad = heading_rad  # From true north.
         self.locked = False  # Yaw is held from north, and not from the aircraft's nose.
+        self.zoom_percent = 0.0
         self._wanted_yaw_rad = 0.0
         self._rates_radps = (0.0, 0.0)
 

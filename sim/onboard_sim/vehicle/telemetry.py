@@ -208,6 +208,12 @@ class Telemetry:
             *(unknown, unknown, unknown, 0, unknown, unknown, 1),
         )
 
+    def _camera_settings(self) -> Any:
+        gimbal = self._firmware.gimbal
+        return gimbal and mavlink.MAVLink_camera_settings_message(
+            self.boot_ms, mavlink.CAMERA_MODE_VIDEO, gimbal.zoom_percent, nan
+        )
+
     def _gimbal_manager_status(self) -> Any:
         if self._firmware.gimbal is None:
             return None
