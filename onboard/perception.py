@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from math import hypot, inf
 
+import numpy as np
+
 from onboard.control.autopilot import Autopilot
 from onboard.control.controller import COAST_LIMIT_S
 from onboard.geometry.frames import Vec3
@@ -146,8 +148,13 @@ class Perception:
             self._movers_s = stamp_s
             boxes = [mover.box for mover in sighting.movers]
             places_m = locator.locate_many(boxes, stamp_s, autopilot.poses, ground)
+            view = locator.view(stamp_s, autopilot.poses)
+            if view is None:
+                self.movers = ()
+                return
+            metres_per_px = np.linalg.norm(places_m - view.position_ned_m, axis=1) / view.lens.fx
             self.movers = self._ground_movers.update(
-                sighting.movers, places_m, stamp_s, autopilot.origin
+                sighting.movers, places_m, metres_per_px, stamp_s, autopilot.origin
             )
 
     def subject(self, time_s: float) -> Subject | None:

@@ -4,6 +4,7 @@ import struct
 from array import array
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -152,20 +153,16 @@ def _known(model: Any, values: Any) -> Any:
     }
 
 
-def mover_tracks(path: Path) -> dict[int, Floats]:
-    """Each mover's rows of time from the start, latitude, longitude, and box: x, y, w, h."""
+def mover_tracks(path: Path) -> tuple[Floats, float | None]:
+    """Rows of id, time from the start, latitude, longitude and size; and that start's Unix time."""
     recording = Recording(path)
-    tracks: dict[int, array] = {}
-    boxes: dict[int, list[float]] = {}
-    placed: list[Any] = []
-    kinds = ("sighting", "decision")
-    for kind, now_s, value in recording.entries(kinds, plain=kinds):
-        if kind == "sighting":
-            boxes = {mover["id"]: mover["box"] for mover in value["movers"]}
-        elif value["movers"] != placed:  # Decisions repeat the movers until they are placed anew.
-            placed = value["movers"]
+    rows = array("d")
+    placed: tuple[Any, ...] = ()
+    for _, now_s, decision in recording.entries(("decision",)):
+        if decision.movers != placed:  # Decisions repeat the movers until they are placed anew.
+            placed, time_s = decision.movers, now_s - recording.header.start_s
             for mover in placed:
-                if box := boxes.get(mover["id"]):
-                    row = now_s - recording.header.start_s, mover["lat_deg"], mover["lon_deg"], *box
-                    tracks.setdefault(mover["id"], array("d")).extend(map(float, row))
-    return {key: np.array(rows).reshape(-1, 7) for key, rows in tracks.items()}
+                rows.extend((mover.id, time_s, mover.lat_deg, mover.lon_deg, mover.size_m))
+    started = recording.header.started_utc
+    began_unix_s = datetime.fromisoformat(started).timestamp() if started else None
+    return np.array(rows).reshape(-1, 5), began_unix_s

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan
+from math import isnan, sqrt
 
 from onboard.geometry.frames import Floats
 from onboard.geometry.geodesy import Origin, metres_per_degree, wrap_180
@@ -22,6 +22,7 @@ class GroundMover:
     east_m: float
     north_mps: float
     east_mps: float
+    size_m: float = 0.0  # The root of its box's area, at its range.
 
 
 class GroundMovers:
@@ -30,13 +31,19 @@ class GroundMovers:
         self._states: dict[int, tuple[float, ...]] = {}
 
     def update(
-        self, movers: Sequence[Mover], places_ned_m: Floats, time_s: float, origin: Origin
+        self,
+        movers: Sequence[Mover],
+        places_ned_m: Floats,
+        metres_per_px: Floats,
+        time_s: float,
+        origin: Origin,
     ) -> tuple[GroundMover, ...]:
         """Movers whose place is NaN, as near the horizon, are left out."""
         states = {id_: state for id_, state in self._states.items() if time_s - state[1] < FORGET_S}
         placed = []
         anchor = None
-        for mover, place_m in zip(movers, places_ned_m.tolist(), strict=True):
+        rows = zip(movers, places_ned_m.tolist(), metres_per_px.tolist(), strict=True)
+        for mover, place_m, scale in rows:
             if isnan(place_m[0]):
                 continue
             state = _step(states.get(mover.id), time_s, place_m[0], place_m[1])
@@ -47,7 +54,8 @@ class GroundMovers:
             anchor_m, lat_deg, lon_deg, (per_lat, per_lon) = anchor
             lat_deg += (state[2] - anchor_m[0]) / per_lat
             lon_deg = wrap_180(lon_deg + (state[3] - anchor_m[1]) / per_lon)
-            placed.append(GroundMover(mover.id, lat_deg, lon_deg, *state[2:]))
+            size_m = scale * sqrt(mover.box.w * mover.box.h)
+            placed.append(GroundMover(mover.id, lat_deg, lon_deg, *state[2:], size_m=size_m))  # type: ignore[misc]
         self._states = states
         return tuple(placed)
 

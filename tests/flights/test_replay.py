@@ -118,9 +118,9 @@ def test_a_box_on_the_ground_replaces_the_flights_subject(filmed, tmp_path):
 def test_movers_come_as_tracks_on_the_ground(filmed):
     _, true_m, origin = places_m(rows_of(filmed / "truth.csv"), prefix="subject_")
 
-    tracks = mover_tracks(filmed / "flight.mcap").values()
+    rows, _ = mover_tracks(filmed / "flight.mcap")
 
-    ends_m = [origin.ned(*track[-1, 1:3], 0)[:2] for track in tracks if track[-1, 0] > 8]
+    ends_m = [origin.ned(*row[2:4], 0)[:2] for row in rows if row[1] > 8]
     assert min(np.hypot(*(true_m - end_m).T).min() for end_m in ends_m) < 6
 
 

@@ -1,0 +1,270 @@
+"""The ground homography and the clock offset between two views, from their tracks alone."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.signal import correlate
+
+from onboard.errors import InputError
+from onboard.site.align_search import PROBES, match, search
+from onboard.site.tracks import TIME, Floats, Ints, Recording, X, Y
+
+# Distances are in radii: each view's points are scaled to a root-mean-square radius of 1.
+LOOSE, WORST_FIT = 0.12, 0.045
+MAX_FRAMES = 5_000_000
+FILLED_FRAMES = 10
+SEARCH_TRIALS = 2_000_000
+VOTED_OFFSETS = 24
+FITTED_ROWS = 4000
+MIN_ROWS = 60
+SURE_TRACKS = 12
+MIN_SHARE = 0.5  # Of the rows in the time and the part of the view that both have.
+RIVAL_SHARE = 0.8
+MIN_BREADTH = 0.04
+
+
+@dataclass(frozen=True, slots=True)
+class Alignment:
+    b_from_a: Floats
+    frame_offset: float
+    error_px: float  # Median, in B.
+    a_px: Floats  # Matched foot points.
+    b_px: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class _Fit:
+    h: Floats
+    offset: float
+    tolerance: float
+    a_rows: Ints
+    b_rows: Ints
+
+
+class _View:
+    """Moving tracks with their short gaps filled: rows of frame, x, y, track, and velocity."""
+
+    def __init__(self, recording: Recording) -> None:
+        tracks, rows = recording.tracks, recording.tracks.rows
+        if len(rows) < MIN_ROWS or np.ptp(rows[:, X : Y + 1], axis=0).max() == 0:
+            raise _refusal(f"{recording.name} has too little motion")
+        self.first_frame = rows[:, TIME].min()
+        if np.ptp(rows[:, TIME]) > MAX_FRAMES:
+            raise InputError(
+                f"{recording.name} spans over {MAX_FRAMES:,} frames. Give a part of it."
+            )
+        middle = rows[:, X : Y + 1].mean(axis=0)
+        self.radius = float(np.sqrt(rows[:, X : Y + 1].var(axis=0).sum()))
+        self.to_px = np.array([[self.radius, 0, middle[0]], [0, self.radius, middle[1]], [0, 0, 1]])
+        parts = []
+        for index in np.flatnonzero(tracks.lengths >= 4):
+            frames = tracks[index][:, TIME] - self.first_frame
+            points = (tracks[index][:, X : Y + 1] - middle) / self.radius
+            if np.ptp(points, axis=0).max() > LOOSE:  # What stands still matches at every offset.
+                parts.append(_filled(frames, points, len(parts)))
+        if len(parts) < 2:
+            raise _refusal(f"{recording.name} has fewer than two moving tracks")
+        self.rows = np.vstack(parts)
+        self.ends = np.repeat(np.cumsum([len(p) for p in parts]) - 1, [len(p) for p in parts])
+        self.events = np.array([part[[0, -1], 0] for part in parts]).astype(int).T
+        self.by_frame = np.argsort(self.rows[:, 0], kind="stable")
+        self.timed = self.rows[self.by_frame]
+        self.frames = int(self.timed[-1, 0]) + 1
+        self.firsts = np.searchsorted(self.timed[:, 0], np.arange(self.frames + 1))
+        self.speed = max(float(np.median(np.hypot(*self.rows[:, 4:].T))), 1e-5)
+
+
+def _filled(frames: Floats, points: Floats, number: int) -> Floats:
+    gaps = np.diff(frames, append=frames[-1] + 1).astype(int)
+    gaps[gaps > FILLED_FRAMES] = 1
+    every = np.repeat(frames - (np.cumsum(gaps) - gaps), gaps) + np.arange(gaps.sum())
+    here, before, after = (
+        np.column_stack([np.interp(every + shift, frames, axis) for axis in points.T])
+        for shift in (0, -3, 3)
+    )
+    span = np.minimum(every + 3, frames[-1]) - np.maximum(every - 3, frames[0])
+    return np.column_stack(
+        [every, here, np.full(len(every), number), (after - before) / span[:, None]]
+    )
+
+
+def _refusal(cause: str) -> InputError:
+    return InputError(
+        f"The tracks do not determine an alignment: {cause}. Give recordings of the same ground "
+        "at the same time and frame rate, with movers on several different paths."
+    )
+
+
+def align(first: Recording, second: Recording) -> Alignment:
+    """Times must be in frames."""
+    a, b = _View(first), _View(second)
+    fits: list[_Fit] = []
+    for offsets in _offsets_to_try(a, b):
+        fits += _best_fits(a, b, offsets)
+        fits = sorted(fits, key=lambda fit: -len(fit.a_rows) / np.sqrt(fit.tolerance))
+        if (
+            fits
+            and _share_matched(a, b, fits[0]) > 0.8
+            and len(fits[0].a_rows) > 0.5 * len(_some(a))
+        ):
+            break
+    if not fits or _share_matched(a, b, fits[0]) < MIN_SHARE:
+        raise _refusal("no mapping and offset bring them together")
+    best = fits[0]
+    a_points, b_points = a.rows[best.a_rows, 1:3], b.timed[best.b_rows]
+    b_points = b_points[:, 1:3] + (best.offset - round(best.offset)) * b_points[:, 4:]
+    if min(_breadth(a_points), _breadth(b_points)) < MIN_BREADTH:
+        raise _refusal("the movers keep to one line")
+    # Steady traffic along parallel lines fits as well at any offset, with the picture slid along.
+    slip = max(3.0, 2 * best.tolerance / b.speed)
+    slid = [_slid(a, b, best, round(best.offset + sign * slip)) for sign in (-1, 1)]
+    for rival in [*fits[1:], *filter(None, slid)]:
+        elsewhere = abs(rival.offset - best.offset) > slip / 2
+        if elsewhere and _support(a, b, rival, best.tolerance) > RIVAL_SHARE * _support(
+            a, b, best, best.tolerance
+        ):
+            raise _refusal("more than one clock offset fits")
+    h = b.to_px @ best.h @ np.linalg.inv(a.to_px)
+    error = np.median(np.linalg.norm(mapped(best.h, a_points) - b_points, axis=1))
+    offset = float(best.offset + b.first_frame - a.first_frame)
+    return Alignment(
+        h / h[2, 2],
+        offset,
+        float(error * b.radius),
+        mapped(a.to_px, a_points),
+        mapped(b.to_px, b_points),
+    )
+
+
+def mapped(h: Floats, points: Floats) -> Floats:
+    projected = points @ h[:, :2].T + h[:, 2]
+    return projected[:, :2] / projected[:, 2:]
+
+
+def _offsets_to_try(a: _View, b: _View) -> list[Ints]:
+    """First those at which tracks begin and end together; then all, as far as time allows."""
+    votes = np.zeros(a.frames + b.frames - 1)
+    for a_events, b_events in zip(a.events, b.events, strict=True):
+        a_counts, b_counts = (
+            np.bincount(events[(events > 0) & (events < view.frames - 1)], minlength=view.frames)
+            for events, view in ((a_events, a), (b_events, b))
+        )
+        votes += correlate(b_counts - b_counts.mean(), a_counts - a_counts.mean(), method="fft")
+    stride = int(np.clip(LOOSE / b.speed, 1, 50))
+    sharp = np.argsort(-np.convolve(votes, [0.5, 1, 0.5], "same"))[:VOTED_OFFSETS]
+    broad = np.convolve(votes, np.hanning(8 * stride + 3), "same")[: len(votes) : stride]
+    return [sharp - a.frames + 1, np.argsort(-broad) * stride - a.frames + 1]
+
+
+def _best_fits(a: _View, b: _View, offsets: Ints) -> list[_Fit]:
+    crowd = np.mean(np.diff(b.firsts)[b.timed[:, 0].astype(int)])
+    needed = 12 * (crowd + 1) ** 2
+    offsets = offsets[: max(VOTED_OFFSETS, int(SEARCH_TRIALS / needed))]
+    trials = min(max(needed, 60_000 / len(offsets)), SEARCH_TRIALS / len(offsets))
+    tolerance = min(LOOSE, 0.35 / np.sqrt(crowd))
+    # A second, longer look at the most promising offsets.
+    for seed, kept in enumerate((VOTED_OFFSETS, 8)):
+        overlaps = a.firsts[np.clip([-offsets, b.frames - offsets], 0, a.frames)].T.copy()
+        scores, maps = search(
+            *(a.rows, a.ends, a.by_frame, overlaps, b.timed, b.firsts),
+            *(offsets, int(trials), tolerance, seed),
+        )
+        # A brief overlap holds few tracks, which anything fits.
+        scores *= np.minimum(1, np.diff(overlaps)[:, 0] / (0.3 * min(len(a.rows), len(b.rows))))
+        order = np.argsort(-scores)[:kept]
+        offsets, maps, scores = offsets[order], maps[order], scores[order]
+        trials = min(4 * trials, SEARCH_TRIALS / len(offsets))
+    hopeful = scores > 0.1 * PROBES
+    starts = zip(maps[hopeful], offsets[hopeful], strict=True)
+    return [fit for h, offset in starts if (fit := _refine(a, b, h, offset, tolerance))]
+
+
+def _some(a: _View) -> Ints:
+    return np.arange(0, len(a.rows), len(a.rows) // FITTED_ROWS + 1)
+
+
+def _pairs(a: _View, b: _View, h: Floats, offset: float, tolerance: float) -> tuple[Ints, Ints]:
+    """Matching rows, of tracks that keep together and do not merely cross."""
+    rows = _some(a)
+    partners, distances = match(a.rows[rows], b.timed, b.firsts, round(offset), h)
+    near = distances < tolerance + abs(offset - round(offset)) * b.speed
+    own = a.rows[rows, 3].astype(int)
+    couples = own[near] * len(b.events[0]) + b.timed[partners[near], 3].astype(int)
+    _, which, counts = np.unique(couples, return_inverse=True, return_counts=True)
+    lasting = counts[which] >= np.minimum(0.25 * np.bincount(own)[own[near]], 15)
+    return rows[near][lasting], partners[near][lasting]
+
+
+def _solve(
+    a: Floats, b: Floats, h: Floats, noise: float, free: bool
+) -> tuple[Floats, float, Floats]:
+    """The homography, and the slip in frames if that is `free`, that bring paired rows closest."""
+
+    def errors(terms: Floats) -> Floats:
+        moved = mapped(np.append(terms[:8], 1).reshape(3, 3), a[:, 1:3])
+        return (moved - b[:, 1:3] - free * terms[8] * b[:, 4:]).ravel()
+
+    start = np.append((h / h[2, 2]).ravel()[:8], 0)
+    fit = least_squares(errors, start, loss="soft_l1", f_scale=noise, max_nfev=6, x_scale="jac")
+    return (
+        np.append(fit.x[:8], 1).reshape(3, 3),
+        free * fit.x[8],
+        np.hypot(*fit.fun.reshape(-1, 2).T),
+    )
+
+
+def _refine(a: _View, b: _View, h: Floats, offset: float, tolerance: float) -> _Fit | None:
+    matched = 0
+    for _ in range(12):
+        a_rows, b_rows = _pairs(a, b, h, offset, tolerance)
+        if len(a_rows) < min(MIN_ROWS, len(a.rows) // 2) or not h[2, 2] > 0:
+            return None
+        h, slip, errors = _solve(a.rows[a_rows], b.timed[b_rows], h, tolerance / 3, True)
+        offset, before = round(offset) + float(np.clip(slip, -50, 50)), tolerance
+        tolerance = float(np.clip(3.5 * np.median(errors), max(0.5 * tolerance, 0.004), LOOSE))
+        if abs(slip) <= 0.6 and tolerance > 0.9 * before and len(a_rows) < 1.01 * matched:
+            break
+        matched = len(a_rows)
+    if np.median(errors) > WORST_FIT:
+        return None
+    a_rows, b_rows = _pairs(a, b, h, offset, tolerance)
+    return _Fit(h, offset, tolerance, a_rows, b_rows) if len(a_rows) >= MIN_ROWS // 2 else None
+
+
+def _slid(a: _View, b: _View, fit: _Fit, offset: int) -> _Fit | None:
+    """The best that the same pairs of tracks can do at another offset."""
+    b_rows = b.by_frame[fit.b_rows] + offset - round(fit.offset)
+    b_rows = np.clip(b_rows, 0, len(b.rows) - 1)
+    same = b.rows[b_rows, 0] == a.rows[fit.a_rows, 0] + offset
+    if np.count_nonzero(same) < 10:
+        return None
+    h = _solve(a.rows[fit.a_rows[same]], b.rows[b_rows[same]], fit.h, fit.tolerance / 3, False)[0]
+    return _Fit(h, offset, fit.tolerance, *_pairs(a, b, h, offset, fit.tolerance))
+
+
+def _support(a: _View, b: _View, fit: _Fit, tolerance: float) -> int:
+    return len(_pairs(a, b, fit.h, fit.offset, tolerance)[0])
+
+
+def _share_matched(a: _View, b: _View, fit: _Fit) -> float:
+    rows = a.rows[_some(a)]
+    rows = rows[(rows[:, 0] + fit.offset >= 0) & (rows[:, 0] + fit.offset < b.frames)]
+    outline = cv2.convexHull(b.rows[:, 1:3].astype(np.float32))
+    points = mapped(fit.h, rows[:, 1:3]).tolist()
+    shared = sum(cv2.pointPolygonTest(outline, point, False) >= 0 for point in points)
+    # Any two tracks can be made to fit, and so can a few more for a moment.
+    by_track = np.sort(np.bincount(a.rows[fit.a_rows, 3].astype(int)))
+    if by_track[:-2].sum() < 0.1 * by_track.sum():
+        return 0.0
+    if np.count_nonzero(by_track) < SURE_TRACKS:
+        shared = max(shared, round(0.3 * len(_some(a)) * min(1, len(b.rows) / len(a.rows))))
+    return len(fit.a_rows) / max(shared, 1)
+
+
+def _breadth(points: Floats) -> float:
+    """How far points stray from their main line, as a share of their spread along it."""
+    centred = points - points.mean(axis=0)
+    along, across = np.abs(centred @ np.linalg.svd(centred, full_matrices=False)[2].T).T
+    return float(np.percentile(across, 90) / np.percentile(along, 90))
