@@ -1,0 +1,9 @@
+"""Array types. Point tracks are `xy[frame, point, 2]`, with NaN where a point is unseen."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
