@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+from onboard.annotator import Annotator
 from onboard.capture.capture import Capture
 from onboard.capture.mode import mode_objection
 from onboard.companion import Companion
@@ -26,7 +27,7 @@ from onboard.flights.recorder import Recorder
 from onboard.link.signing import Signer, read_key
 from onboard.link.transport import Transport
 from onboard.notify import Notifier
-from onboard.records import Action, Adjust, Cancel, Decision, Notes, Select, Stop
+from onboard.records import Action, Adjust, Cancel, Decision, Select, Stop
 from onboard.shedding import Shed, Shedding
 from onboard.vision.frame import Frame
 from onboard.warm_up import warm_up
@@ -53,6 +54,8 @@ class Service:
             for note in calibration.notes:
                 log.warning("%s", note)
         terrain = load_terrain(config.terrain) if config.terrain else None
+        self._annotating = ThreadPoolExecutor(1, "annotator")
+        self._annotator = Annotator(config, self._annotating)
         self._recorder = Recorder(config, terrain=terrain)
         self._companion = Companion(config, self._recorder.journal, terrain=terrain)
         self._transport = Transport(config.link.url)
@@ -89,6 +92,7 @@ class Service:
                 stack.callback(self.console.stop)
             gc.freeze()  # A full collection over the imported libraries would cost a frame.
             sys.setswitchinterval(0.001)
+            stack.enter_context(self._annotating)
             workers = stack.enter_context(ThreadPoolExecutor(2, "worker"))
             vision = threading.Thread(target=self._see, args=(workers,), name="vision")
             vision.start()
@@ -134,7 +138,7 @@ class Service:
             self._shedding.problem,
             self.console.problem if self.console else None,
         )
-        self._companion.annotate(Notes(problems=tuple(filter(None, problems))), now_s)
+        self._companion.annotate(self._annotator.notes(now_s, tuple(filter(None, problems))), now_s)
         return self._companion.decide(now_s)
 
     def _restart(self, last: Decision, now_s: float) -> None:
@@ -193,9 +197,12 @@ class Service:
             now_s = time.monotonic()
             if companion is self._companion:
                 companion.perceive(sighting, now_s)
+                poses = companion.protocol.autopilot.poses
+                self._annotator.see(frame, companion.pipeline.perception, poses)
 
         self._recorder.frame(frame)
         shed = self._shedding.note(now_s - started_s, 1 / self.config.camera.fps, now_s)
+        self._annotator.paused = shed >= Shed.PREVIEW
         self._recorder.paused = shed >= Shed.RECORDING
         eye.detecting = self.config.tracker.detect_movers and shed < Shed.DETECTION
         if self.console is not None:

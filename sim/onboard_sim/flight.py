@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
+from onboard.annotator import Annotator
 from onboard.companion import Companion, Kind
 from onboard.eye import Eye
 from onboard.geometry.frames import Floats
@@ -130,6 +131,7 @@ class Flight:
         """A new process, which remembers nothing."""
         self.companion = Companion(self.config, self._journal)
         self._worker, self.service_running = LaggedWorker(), True
+        self.annotator = Annotator(self.config, self._worker)
         self.eye: Eye | sketch.SketchEye = (
             sketch.SketchEye(self.camera, lambda frame: self.truth_of(frame)[1:])
             if self._boxes
@@ -180,6 +182,7 @@ class Flight:
             for frame in frames[-2:]:  # Of a burst, the newest win.
                 self._perceive(frame)
             if deciding:
+                companion.annotate(self.annotator.notes(now_s), now_s)
                 self.decisions.append(decision := companion.decide(now_s))
             said = companion.drain()
         if said := self.uplink(said, now_s):
@@ -206,6 +209,9 @@ class Flight:
     def _perceive(self, frame: Frame) -> None:
         sighting = self.vision(self.eye.look(frame, self.companion.cue(frame)), self.now_s)
         self.companion.perceive(sighting, self.now_s)
+        if not self._boxes:
+            poses = self.companion.protocol.autopilot.poses
+            self.annotator.see(frame, self.companion.pipeline.perception, poses)
         exposed_s, _, seen = self.truth_of(frame)
         self.judge.look(exposed_s, seen, sighting)
         for watcher in self.watchers:
