@@ -1,5 +1,6 @@
 """Files and network streams, sent by the test so that the truth is known."""
 
+import io
 import socket
 import threading
 import time
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 from onboard.capture.capture import Capture, Patience
+from onboard.capture.drivers.ffmpeg import _decode
 from onboard.capture.settings import CameraSettings, without_secrets
 from onboard.errors import InputError
 from onboard.files.video import VideoWriter
@@ -174,6 +176,21 @@ def test_pictures_smeared_by_lost_packets_are_withheld(tmp_path, open_capture, c
 
     assert capture.dropped > dropped
     assert max(damage(frame.image) for frame in frames) < 8
+
+
+def test_no_single_lost_packet_of_a_key_frame_lets_a_smear_through():
+    file = io.BytesIO()
+    with av.open(file, "w", "mpegts") as container:
+        codec = {"tune": "zerolatency", "g": "4", "crf": "18", "threads": "1"}
+        stream = container.add_stream("libx264", 30, codec, width=160, height=120)
+        for index in range(12):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(index), format="bgr24")))
+    whole = file.getvalue()
+
+    for at in range(len(whole) // 188 // 3, len(whole) // 188 * 2 // 3):
+        with av.open(io.BytesIO(whole[: at * 188] + whole[(at + 1) * 188 :])) as container:
+            shots = _decode(container, [], lambda: True, is_device=False)
+            assert max(damage(shot.image) for shot in shots if shot.image is not None) < 8
 
 
 @pytest.mark.parametrize(

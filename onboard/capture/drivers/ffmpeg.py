@@ -59,10 +59,12 @@ def _decode(
     has_times = container.format.name not in ("h264", "hevc", "mjpeg", "mpjpeg", "jpeg_pipe")
     reformatter: Any = VideoReformatter()
     independent = stream.codec_context.codec.intra_only  # So a frame can go undecoded.
-    smeared = True
+    smeared, warned = True, False
     for packet in container.demux(stream):
         arrived_s = time.monotonic()
-        lost = packet.is_corrupt or any("missed" in text for _, _, text in log)
+        # FFmpeg's parser runs a frame behind, so the warning can come a frame before the damage.
+        lost, warned = warned, packet.is_corrupt or any("missed" in text for _, _, text in log)
+        lost |= warned
         log.clear()
         if independent and not wanted():
             continue
