@@ -20,9 +20,9 @@ METHOD = """\
 ## Real autopilots (simulated flights)
 
 `onboard-sim fly --connect`: the autopilot's own SITL flies the aircraft in still air, the camera is
-rendered from its true pose, and `onboard run` follows in real time, as a process of its own. Subjects
-keep to 8 m/s. `cyclist` has a fixed camera and `car` a gimbal. One flight each, so the figures vary
-from run to run. `make bench-full` renews them only with the SITLs' addresses in `ONBOARD_SITL`.
+rendered from its true pose, and `onboard run` follows in real time, as a process of its own.
+Subjects keep to 8 m/s. `cyclist` has a fixed camera and `car` a gimbal. These are single flights,
+which vary. `make bench-full` renews them only with the SITLs' addresses in `ONBOARD_SITL`.
 """
 
 

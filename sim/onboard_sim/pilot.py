@@ -9,6 +9,7 @@ from onboard_sim.vehicle.commands import sender
 from onboard_sim.vehicle.port import AUTOPILOT, Port
 from onboard_sim.vehicle.vehicle import FIRMWARES
 
+STATION = (255, mavlink.MAV_COMP_ID_MISSIONPLANNER)
 CAMERA = (1, mavlink.MAV_COMP_ID_CAMERA)
 REACTION_S = 1.2  # PX4 wants a second of setpoints before OFFBOARD.
 PATIENCE_S = 1.5  # PX4 shows a new mode up to a second late.
@@ -20,7 +21,7 @@ class Pilot:
 
     def __init__(self, autopilot: str) -> None:
         self.autopilot = autopilot
-        self.port = Port(255, mavlink.MAV_COMP_ID_MISSIONPLANNER)
+        self.port = Port(*STATION)
         self.mode: str | None = None  # As last reported.
         self.armed = False
         self.selection: str | None = None  # Then "pending", and "accepted" or "refused".

@@ -9,7 +9,7 @@ from pymavlink.dialects.v20 import all as mavlink
 from onboard.errors import InputError
 from onboard.geometry.frames import euler_from_rotation, wrap_pi
 from onboard.geometry.geodesy import Origin
-from onboard_sim.pilot import Pilot
+from onboard_sim.pilot import STATION, Pilot
 from onboard_sim.realtime.sitl import AIRBORNE_M, TRUTHS, Sitl
 from onboard_sim.vehicle.commands import bytewise
 from onboard_sim.vehicle.port import AUTOPILOT
@@ -104,9 +104,9 @@ class Crew:
             said = "; ".join(sitl.texts[-3:]) or "nothing"
             raise InputError(f"The SITL did not reach its start. Restart it. It last said: {said}.")
         self._wait(also_until, lambda: self._fly_to(world), TAKE_OFF_S, 0.2)
-        if sitl.gimbal:
-            self._point_gimbal(-degrees(atan2(scenario.height_m, scenario.standoff_m)))
         self.switch("loiter")
+        if sitl.gimbal:
+            self._point_gimbal(-atan2(scenario.height_m, scenario.standoff_m))
 
     def switch(self, mode: str) -> None:
         self._pilot.switch(mode)
@@ -144,9 +144,20 @@ class Crew:
             fix = GIMBAL_FIXES[sitl.autopilot]
             raise InputError(f"This scenario needs a gimbal. Set {fix}, and restart the SITL.")
 
-    def _point_gimbal(self, pitch_deg: float) -> None:
-        self._pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_CONFIGURE, -2, -2, -1, -1)
-        self._pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_PITCHYAW, pitch_deg, 0, nan, nan)
+    def _point_gimbal(self, pitch_rad: float) -> None:
+        def point() -> None:
+            self._pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_CONFIGURE, *STATION, -1, -1)
+            angles_deg = degrees(pitch_rad), 0, nan, nan
+            self._pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_PITCHYAW, *angles_deg)
+
+        def pointed() -> bool:
+            ned_from_gimbal = self.sitl.truth_at(inf).ned_from_gimbal
+            assert ned_from_gimbal is not None
+            return abs(euler_from_rotation(ned_from_gimbal)[1] - pitch_rad) < 0.05
+
+        if not self._wait(pointed, point):
+            fix = GIMBAL_FIXES[self.sitl.autopilot]
+            raise InputError(f"The gimbal does not point down. Set {fix}, and restart the SITL.")
 
     def _stream(self, name: str, rate_hz: float) -> None:
         message_id = getattr(mavlink, f"MAVLINK_MSG_ID_{name}")

@@ -12,7 +12,7 @@ from pymavlink.dialects.v20 import all as mavlink
 from onboard.geometry.frames import Vec3, euler_from_rotation, rotation_from_quaternion, vec3
 from onboard.geometry.geodesy import Origin
 from onboard.link.transport import Transport
-from onboard_sim.pilot import CAMERA, Pilot
+from onboard_sim.pilot import CAMERA, STATION, Pilot
 from onboard_sim.vehicle import Received, TruePose
 from onboard_sim.vehicle.airframe import Angles, Sample, Trajectory
 from onboard_sim.vehicle.commands import sender
@@ -38,7 +38,7 @@ class Sitl:
         self.position_error_ned_m = vec3(0, 0, 0)
         self.true_place = (0.0, 0.0, 0.0)  # Latitude, longitude and height above sea level.
         self.observer = Pilot("ardupilot")  # Only reads the mode.
-        self._autopilot, self._service, self._ground = Port(), Port(), Port(255, 190)
+        self._autopilot, self._service, self._ground = Port(), Port(), Port(*STATION)
         self._body, self._mount = Trajectory(), Trajectory()
         self._true: Sample | None = None
         self._zero_s = self._now_s = self._sticks_s = 0.0
@@ -126,7 +126,7 @@ class Sitl:
             self._hear_gimbal(message, self._true)
 
     def _hear_truth(self, message: Any) -> None:
-        if self.autopilot == "px4":
+        if message.get_type() == TRUTHS["px4"]:
             self.true_place = message.lat / 1e7, message.lon / 1e7, message.alt / 1e3
             velocity_mps = message.vx / 100, message.vy / 100, message.vz / 100
             angles_rad = _angles_rad(message.attitude_quaternion)

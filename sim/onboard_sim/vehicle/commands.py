@@ -8,6 +8,7 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from onboard.geometry.frames import euler_from_rotation, rotation_from_quaternion
 from onboard_sim.vehicle.firmware import Firmware
+from onboard_sim.vehicle.port import AUTOPILOT
 from onboard_sim.vehicle.px4 import Px4, custom_mode
 from onboard_sim.vehicle.telemetry import DATA_STREAMS, Telemetry
 
@@ -132,7 +133,8 @@ class Commands:
                 firmware.take_off(message.param7 - here_m if self._px4 else message.param7)
             case mavlink.MAV_CMD_DO_GIMBAL_MANAGER_CONFIGURE:
                 owner = int(message.param1), int(message.param2)
-                special = {-1: firmware.gimbal_owner, -2: sender(message), -3: (0, 0)}
+                myself = AUTOPILOT if self._px4 else sender(message)  # PX4 takes it as itself.
+                special = {-1: firmware.gimbal_owner, -2: myself, -3: (0, 0)}
                 firmware.gimbal_owner = special.get(owner[0], owner)
             case mavlink.MAV_CMD_DO_GIMBAL_MANAGER_PITCHYAW:
                 angles = radians(message.param1), radians(message.param2)
