@@ -11,7 +11,9 @@ import pytest
 from onboard.geometry.frames import rotation_from_euler, vec3
 from onboard_sim.camera import Camera, CameraConditions
 from onboard_sim.rail import RailPose, trailing
+from onboard_sim.render import cards
 from onboard_sim.scenario import load_scenario
+from onboard_sim.textures import card_textures
 from onboard_sim.world import World
 
 BARE = {"trees_per_hectare": 0, "buildings_per_hectare": 0, "other_movers": 0}
@@ -162,3 +164,17 @@ def test_trees_hide_the_subject_for_three_seconds_while_its_double_shows(seed):
     assert double.visible > 0.9
     assert abs(double.box.x - subject.box.x) < 150
     assert drawn.movers[1].palette == pytest.approx(drawn.subject.palette, rel=0.1)
+
+
+def test_a_wall_seen_edge_on_stays_within_its_corners():
+    rng, card = np.random.default_rng(0), np.zeros((1, cards.COLUMNS))
+    card[0, cards.TINT : cards.TINT + 3] = 1
+    for _ in range(300):
+        sliver_px = np.array([(100, 20), (100, 20), (130, 90), (130, 90)]) + rng.normal(
+            0, 1, (4, 2)
+        )
+        canvas = np.zeros((128, 256), np.uint32)
+
+        cards.draw_cards(canvas, np.array([[0, 30, *sliver_px.ravel()]]), card, card_textures())
+
+        assert not canvas[:, :90].any() and not canvas[:, 140:].any()

@@ -104,6 +104,8 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
             continue
         g = ((u2 - u1 - u3) * (v3 - v2) - (u3 - u2) * (v2 - v1 - v3)) / area
         h = ((u1 - u2) * (v2 - v1 - v3) - (u2 - u1 - u3) * (v1 - v2)) / area
+        if min(g, h, g + h) < -0.7:  # Seen edge on, and bent over itself by the lens.
+            continue
         a, b, d, e = u1 * (g + 1), u3 * (h + 1), v1 * (g + 1), v3 * (h + 1)
         su, sv, tu, tv = float32(e), float32(-b), float32(-d), float32(a)
         wu, wv, w0 = float32(d * h - e * g), float32(b * g - a * h), float32(a * e - b * d)
@@ -130,12 +132,14 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
             sides[k, 2] = -(sign * dv + edge * wv) / (w0 * slope)
 
         reach_px = 0.51 * max(hypot(u1, v1), hypot(u3, v3)) + 1
+        leftmost = max(min(quad[0], quad[2], quad[4], quad[6]) - 1, 0.0)
+        rightmost = min(max(quad[0], quad[2], quad[4], quad[6]) + 1, width)
         row = max(floor(min(quad[1], quad[3], quad[5], quad[7])), 0)
         end = min(ceil(max(quad[1], quad[3], quad[5], quad[7])) + 1, height)
         while row < end:
             first, count = row, 0
             while row < end:
-                v, left, right = row - quad[1], 0.0, float(width)
+                v, left, right = row - quad[1], leftmost, rightmost
                 for k in range(4):
                     column = min(max(sides[k, 1] + sides[k, 2] * v, 0.0), width)
                     left = max(left, column if sides[k, 0] > 0 else 0.0)
