@@ -113,10 +113,8 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
 
         level = int(log2(TEXTURE_PX / min(across_px, down_px)) + 0.7)
         level = min(max(level, 0), TEXTURE_LEVELS - 1)
-        texels, size = (
-            (int(card[TEXTURE]) * TEXTURE_LEVELS + level) * STRIDE**2,
-            float32((TEXTURE_PX >> level) * 256),
-        )
+        start_at = (int(card[TEXTURE]) * TEXTURE_LEVELS + level) * STRIDE**2
+        size, last = float32((TEXTURE_PX >> level) * 256), int32(((TEXTURE_PX >> level) - 1) * 256)
         opacity = float32(256 * min((VISIBLE_M - distance_m) / FADE_M, 1.0))
         haze = haze_share(distance_m)
         tint = 256 * (1 - haze)
@@ -167,9 +165,10 @@ def draw_cards(canvas: Words, placed: Floats, cards: Floats, textures: Words) ->
                 # Edges fade just outside the card, so nothing shows between two that meet.
                 inside = min((half - abs(s - half)) * across_px, (half - abs(t - half)) * down_px)
                 cover[i] = int32(min(max(inside + one, zero), one) * opacity)
-                x[i] = int32(min(max(s * size - float32(128), zero), size - float32(256)))
-                y[i] = int32(min(max(t * size - float32(128), zero), size - float32(256)))
-            sample(textures, texels, STRIDE, x, y, count, work, colours)
+                # Clamped as whole numbers, so that not even a NaN can reach outside the texture.
+                x[i] = min(max(int32(s * size - float32(128)), int32(0)), last)
+                y[i] = min(max(int32(t * size - float32(128)), int32(0)), last)
+            sample(textures, start_at, STRIDE, x, y, count, work, colours)
             for i in range(count):
                 c = mix(uint32(0), colours[i], cover[i])
                 cover[i] = alpha = uint32(uint32(c >> 24) + uint32(c >> 31))
