@@ -40,6 +40,8 @@ class Autopilot:
     fence_radius_m: float = inf
     fence_height_m: float = inf
     run_on: RunOn | None = None
+    # A gimbal that the autopilot stabilises by servos reports their angles, whatever its flags say.
+    gimbal_servos: Literal["all", "yaw"] | None = None
 
     poses: PoseHistory = field(default_factory=PoseHistory)
     attitude_s: float = -inf  # When the newest of each was measured.

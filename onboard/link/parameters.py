@@ -11,11 +11,15 @@ NEEDED = {
     "ardupilot": ("GUID_TIMEOUT", "FENCE_ENABLE", "FENCE_TYPE", "FENCE_RADIUS", "FENCE_ALT_MAX"),
     "px4": ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "GF_ACTION", "GF_MAX_HOR_DIST", "GF_MAX_VER_DIST"),
 }
-OPTIONAL = {"ardupilot": ("WPNAV_ACCEL", "WP_ACC"), "px4": ()}
+OPTIONAL = {
+    "ardupilot": ("WPNAV_ACCEL", "WP_ACC", "MNT1_TYPE"),
+    "px4": ("MNT_MODE_OUT", "MNT_DO_STAB"),
+}
 
 LONGEST_TIMEOUT_S = 1.0
 SHORTEST_TIMEOUT_S = 0.3  # Below this, one late setpoint is a failsafe.
 PX4_HOLD = 5
+SERVO_MOUNT, PX4_AUX = 1, 0
 BRAKE_MPS2 = 2.5  # As both brake with stock settings, or better.
 FENCE_HEIGHT, FENCE_CIRCLE = 1, 2  # Bits of FENCE_TYPE.
 
@@ -53,6 +57,7 @@ class Parameters:
         values = self.values
         brake_mps2 = values.get("WP_ACC", values.get("WPNAV_ACCEL", inf) / 100)
         self._set_run_on(autopilot, "GUID_TIMEOUT", min(max(brake_mps2, 0.5), BRAKE_MPS2))
+        autopilot.gimbal_servos = "all" if values.get("MNT1_TYPE") == SERVO_MOUNT else None
         fences = int(values["FENCE_TYPE"]) if values["FENCE_ENABLE"] else 0
         autopilot.fence_radius_m = values["FENCE_RADIUS"] if fences & FENCE_CIRCLE else inf
         autopilot.fence_height_m = values["FENCE_ALT_MAX"] if fences & FENCE_HEIGHT else inf
@@ -62,6 +67,8 @@ class Parameters:
         self._set_run_on(autopilot, "COM_OF_LOSS_T", BRAKE_MPS2)
         if values["COM_OBL_RC_ACT"] != PX4_HOLD:
             autopilot.parameter_problem = f"Set COM_OBL_RC_ACT to {PX4_HOLD} (Hold)"
+        stabilised = values.get("MNT_DO_STAB") if values.get("MNT_MODE_OUT") == PX4_AUX else 0
+        autopilot.gimbal_servos = "all" if stabilised == 1 else "yaw" if stabilised == 2 else None
         fenced = values["GF_ACTION"] != 0
         radius_m, height_m = values["GF_MAX_HOR_DIST"], values["GF_MAX_VER_DIST"]
         autopilot.fence_radius_m = radius_m if fenced and radius_m > 0 else inf

@@ -6,6 +6,7 @@ from onboard.control.autopilot import Autopilot
 from onboard.geometry.frames import (
     Vec3,
     euler_from_rotation,
+    rotation_from_euler,
     rotation_from_quaternion,
     vec3,
     wrap_pi,
@@ -38,7 +39,7 @@ class Telemetry:
         self._reset_counter: int | None = None
         self._yaw: tuple[float, float, float] | None = None  # Boot time, angle and rate.
         self._motion: tuple[float, Vec3, Vec3] | None = None  # Boot time, position and velocity.
-        self._tilt_cos = 1.0
+        self._tilt_rad = 0.0, 0.0
         self._readers = {
             "HEARTBEAT": self._heartbeat,
             "CURRENT_MODE": self._current_mode,
@@ -133,7 +134,7 @@ class Telemetry:
             jump_rad = wrap_pi(yaw - self._yaw[1] - gap_s * (yaw_radps + self._yaw[2]) / 2)
             if gap_s < LONGEST_JUDGED_GAP_S and abs(jump_rad) > YAW_JUMP_RAD + 0.5 * gap_s:
                 self._reset(jump_rad)
-        self._yaw, self._tilt_cos = (boot_s, yaw, yaw_radps), cos(roll) * cos(pitch)
+        self._yaw, self._tilt_rad = (boot_s, yaw, yaw_radps), (roll, pitch)
         self._autopilot.poses.add_attitude(time_s, roll, pitch, yaw)
         self._autopilot.attitude_s = time_s
 
@@ -175,7 +176,8 @@ class Telemetry:
         valid = message.min_distance < message.current_distance < message.max_distance
         time_s = self._measured_s(message, now_s)
         if downward and valid and message.signal_quality != 1 and time_s is not None:
-            self._autopilot.poses.add_range(time_s, message.current_distance / 100 * self._tilt_cos)
+            upright = cos(self._tilt_rad[0]) * cos(self._tilt_rad[1])
+            self._autopilot.poses.add_range(time_s, message.current_distance / 100 * upright)
 
     def _zoom(self, message: Message, now_s: float) -> None:
         if (
@@ -195,5 +197,8 @@ class Telemetry:
         from_north = bool(flags & mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_EARTH_FRAME)
         if not from_north and not flags & mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_VEHICLE_FRAME:
             from_north = bool(flags & mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK)
-        angles_rad = euler_from_rotation(rotation_from_quaternion(*message.q))
+        turn, servos = rotation_from_quaternion(*message.q), self._autopilot.gimbal_servos
+        if servos == "all":
+            turn = rotation_from_euler(*self._tilt_rad, 0.0) @ turn
+        angles_rad, from_north = euler_from_rotation(turn), from_north and not servos
         self._autopilot.poses.add_gimbal(time_s, *angles_rad, from_north)

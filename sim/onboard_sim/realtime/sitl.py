@@ -9,13 +9,21 @@ from typing import Any
 
 from pymavlink.dialects.v20 import all as mavlink
 
-from onboard.geometry.frames import Vec3, euler_from_rotation, rotation_from_quaternion, vec3
+from onboard.geometry.frames import (
+    Vec3,
+    euler_from_rotation,
+    rotation_from_euler,
+    rotation_from_quaternion,
+    vec3,
+    wrap_pi,
+)
 from onboard.geometry.geodesy import Origin
 from onboard.link.transport import Transport
 from onboard_sim.pilot import CAMERA, STATION, Pilot
 from onboard_sim.vehicle import Received, TruePose
 from onboard_sim.vehicle.airframe import Angles, Sample, Trajectory
 from onboard_sim.vehicle.commands import sender
+from onboard_sim.vehicle.gimbal import servo_axes
 from onboard_sim.vehicle.port import AUTOPILOT, Port
 from onboard_sim.vehicle.vehicle import FIRMWARES
 
@@ -41,7 +49,7 @@ class Sitl:
         self._autopilot, self._service, self._ground = Port(), Port(), Port(*STATION)
         self._body, self._mount = Trajectory(), Trajectory()
         self._true: Sample | None = None
-        self._zero_s = self._now_s = self._sticks_s = 0.0
+        self._zero_s = self._now_s = self._sticks_s = self._north_error_rad = 0.0
 
     @property
     def mode(self) -> str:
@@ -122,6 +130,9 @@ class Sitl:
         elif kind == "GLOBAL_POSITION_INT" and self.origin and self._true:
             told_ned_m = self.origin.ned(message.lat / 1e7, message.lon / 1e7, message.alt / 1e3)
             self.position_error_ned_m = told_ned_m - self._true.position_ned_m
+        elif kind == "ATTITUDE" and self._true:  # Smoothed, as the two are not of one instant.
+            error_rad = wrap_pi(self._true.body_rad[2] - message.yaw - self._north_error_rad)
+            self._north_error_rad += 0.02 * error_rad
         elif kind == "GIMBAL_DEVICE_ATTITUDE_STATUS" and self._true:
             self._hear_gimbal(message, self._true)
 
@@ -141,15 +152,20 @@ class Sitl:
             self._body.add(self._true)
 
     def _hear_gimbal(self, status: Any, body: Sample) -> None:
-        """A SITL has no true gimbal, so it is taken to be level and to point as it reports."""
-        _, pitch_rad, yaw_rad = _angles_rad(status.q)
-        yaw_rad += body.body_rad[2]
+        """A SITL has no true gimbal, so it is taken to point exactly as it reports."""
+        roll_rad, pitch_rad, yaw_rad = body.body_rad
+        servos = servo_axes(self.parameters)
         frame = status.flags & (
             mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK | mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_VEHICLE_FRAME
         )
-        if frame == mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK:  # From the estimator's north.
-            yaw_rad -= self.newest["ATTITUDE"].yaw
-        self._mount.add(body._replace(time_s=self._now_s, body_rad=(0.0, pitch_rad, yaw_rad)))
+        if frame == mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK and not servos:
+            yaw_rad = self._north_error_rad
+        if servos < 3:
+            roll_rad = pitch_rad = 0.0
+        turn = rotation_from_euler(roll_rad, pitch_rad, yaw_rad) @ rotation_from_quaternion(
+            *status.q
+        )
+        self._mount.add(body._replace(time_s=self._now_s, body_rad=euler_from_rotation(turn)))
 
     def _centre_sticks(self) -> None:
         """The pilot's modes need them; on the ground, half throttle would forbid arming."""

@@ -47,6 +47,7 @@ class ArduPilot(Firmware):
         "FS_GCS_ENABLE": 0,
         "FS_GCS_TIMEOUT": 5.0,
         "MAV_GCS_SYSID": 255,
+        "MNT1_TYPE": 7,
     }
     STREAMS_HZ: ClassVar = {"HEARTBEAT": 1, "TIMESYNC": 0.1}
     REFUSED: ClassVar = dict.fromkeys(

@@ -1,5 +1,6 @@
 """A stabilised three-axis gimbal."""
 
+from collections.abc import Mapping
 from math import isfinite, radians
 
 from onboard.geometry.frames import wrap_pi
@@ -8,6 +9,13 @@ from onboard_sim.vehicle.airframe import STEP_S, Angles, clamped
 LAG_S = 0.1
 SLEW_RADPS = radians(90)
 LOWEST_RAD, HIGHEST_RAD = radians(-90), radians(25)
+
+
+def servo_axes(parameters: Mapping[str, float]) -> int:
+    """The axes that the autopilot stabilises, and so reports from the airframe: 3, yaw or none."""
+    if parameters.get("MNT_MODE_OUT") == 0:
+        return {1: 3, 2: 1}.get(int(parameters.get("MNT_DO_STAB", 0)), 0)
+    return 3 if parameters.get("MNT1_TYPE") == 1 else 0
 
 
 class Gimbal:

@@ -53,6 +53,8 @@ class Px4(Firmware):
         "GF_MAX_VER_DIST": 0.0,
         "MPC_XY_VEL_MAX": 12.0,
         "MAV_FWDEXTSP": 1,
+        "MNT_MODE_OUT": 0,
+        "MNT_DO_STAB": 0,
     }
     STREAMS_HZ: ClassVar = {
         "HEARTBEAT": 1,

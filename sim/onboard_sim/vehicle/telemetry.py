@@ -6,10 +6,17 @@ from typing import Any
 
 from pymavlink.dialects.v20 import all as mavlink
 
-from onboard.geometry.frames import quaternion_from_euler, vec3, wrap_pi
+from onboard.geometry.frames import (
+    euler_from_rotation,
+    quaternion_from_euler,
+    rotation_from_euler,
+    vec3,
+    wrap_pi,
+)
 from onboard.geometry.geodesy import Origin
 from onboard_sim.vehicle.ardupilot import EKF_FAILSAFE_S
 from onboard_sim.vehicle.firmware import Firmware
+from onboard_sim.vehicle.gimbal import servo_axes
 from onboard_sim.vehicle.px4 import POSITION_FAILSAFE_S, Px4
 
 GEOID_M = 47.0  # Of sea level above the ellipsoid: a trap for whoever mixes the two.
@@ -200,7 +207,12 @@ class Telemetry:
         flags |= mavlink.GIMBAL_DEVICE_FLAGS_YAW_LOCK * gimbal.locked
         if not self._px4:  # ArduPilot counts yaw from the nose even when it is locked.
             flags |= mavlink.GIMBAL_DEVICE_FLAGS_YAW_IN_VEHICLE_FRAME
-        if not (self._px4 and gimbal.locked):
+        servos = servo_axes(self._firmware.parameters)
+        if servos == 3:
+            ned_from_body = rotation_from_euler(*self._estimator.attitude_rad())
+            turn = ned_from_body.T @ rotation_from_euler(roll_rad, pitch_rad, yaw_rad)
+            roll_rad, pitch_rad, yaw_rad = euler_from_rotation(turn)
+        elif servos or not (self._px4 and gimbal.locked):
             yaw_rad = wrap_pi(yaw_rad - self._estimator.yaw_rad)
         unknown = 0.0 if self._px4 else nan
         return mavlink.MAVLink_gimbal_device_attitude_status_message(
