@@ -1,8 +1,7 @@
 """Runs self-calibration on each frame's flow, and says when the picture contradicts the set-up."""
 
 from collections import deque
-from dataclasses import replace
-from math import hypot, nan
+from math import hypot, nan, radians
 
 import numpy as np
 
@@ -18,8 +17,10 @@ from onboard.tracking.settings import MAX_DELAY_S, MountSettings
 
 MIN_HEIGHT_M = 3.0  # Lower than this, the ground is no plane and its distance is unknown.
 MAX_INTERVAL_S = 0.35
-POINT_NOISE_FLOOR = 1e-4  # Of the picture's width.
+POINT_NOISE_FLOOR, MAX_POINT_NOISE = 1e-4, 0.003  # Of the picture's width.
+SURE_CHANGE_RADPS = radians(7)
 RANGES_KEPT = 60
+RANGEFINDER_SIGMA_M = 0.3
 MAX_UNCORRECTED_DELAY_S = 0.15
 UNKNOWN_RATE = vec3(nan, nan, nan)
 
@@ -46,7 +47,6 @@ class Calibrator:
         self._pose: Pose | None = None
         self._mean_rate_ned = UNKNOWN_RATE  # Between the last two frames.
         self._ranged_downs_m: deque[float] = deque(maxlen=RANGES_KEPT)
-        self._ranged_down_m: float | None = None
 
     @property
     def contradiction(self) -> str | None:
@@ -70,63 +70,67 @@ class Calibrator:
         """The autopilot's frame has jumped. Keep what belongs to the camera: mount and delay."""
         self.estimate.forget_world()
         self._agreement.report(0.0, None)
-        self._pose = self._ranged_down_m = None
+        self._pose = None
         self._ranged_downs_m.clear()
-
-    def ground(self, given: Ground) -> Ground:
-        """Without terrain, the level that the rangefinder last found is better than home's."""
-        if given.terrain is not None or self._ranged_down_m is None:
-            return given
-        return replace(given, home_down_m=self._ranged_down_m)
 
     def update(self, flow: FlowSample, lens: Lens, poses: PoseHistory, ground: Ground) -> None:
         clock, estimate, agreement = self.clock, self.estimate, self._agreement
-        before = self._pose if flow.previous_stamp_s == clock.stamp_s else None
+        unbroken = flow.previous_stamp_s == clock.stamp_s and estimate.ned_from_cam is not None
         if clock.tick(flow.previous_stamp_s, flow.stamp_s, flow.frames):
             estimate.expect_delay_change()
-        stamp_s, dt_s = clock.steady_s, flow.frames * clock.period_s
+        stamp_s, dt_s = clock.steady_s, clock.interval_s
         reported_s = stamp_s - TELEMETRY_LAG_S
         agreement.report(reported_s, ned_from_carrier(poses.at(reported_s), self.mount))
 
-        pose = poses.at(stamp_s - estimate.delay_s)
+        before, pose = self._pose, poses.at(stamp_s - estimate.delay_s)
         carrier = ned_from_carrier(pose, self.mount)
         if pose is None or carrier is None:
-            self._pose = estimate.ned_from_cam = None
-            agreement.see(stamp_s, None)
+            self._lose_turn()
             return
         self._pose = pose
         if ground.terrain is None:
-            self._follow_rangefinder(pose)
-
+            self._follow_rangefinder(pose, ground.home_down_m)
         turn_ned = None
-        if before is not None and 0 < dt_s < MAX_INTERVAL_S:
-            turn_ned = self._measure(flow, lens, before, pose, self.ground(ground), dt_s)
+        if before is not None and unbroken and 0 < dt_s < MAX_INTERVAL_S:
+            turn_ned = self._measure(flow, lens, before, pose, ground, dt_s)
+        elif before is not None:
+            gap_s = max(pose.time_s - before.time_s, 0)
+            estimate.drift(gap_s, pose.position_ned_m - before.position_ned_m)
         if turn_ned is None:
-            agreement.see(stamp_s, None)
-            self._mean_rate_ned = UNKNOWN_RATE
-            self.rate_ned_radps = np.zeros(3)
-        else:
-            # A turn gives the rate of half a frame ago.
-            last_ned = (
-                turn_ned if self._mean_rate_ned is UNKNOWN_RATE else self._mean_rate_ned * dt_s
-            )
-            self.rate_ned_radps = (1.5 * turn_ned - 0.5 * last_ned) / dt_s
-            self._mean_rate_ned = turn_ned / dt_s
+            self._lose_turn()
+            estimate.begin(carrier, self.rate_ned_radps)
+            return
 
+        # A turn gives the rate of half a frame ago.
+        mean_ned = turn_ned / dt_s
+        last_ned = self._mean_rate_ned if self.carried else mean_ned
+        self._mean_rate_ned = mean_ned
+        # Small changes are smoothed: noise that is also in the attitude would bias the delay.
+        change = 1.5 * mean_ned - 0.5 * last_ned - self.rate_ned_radps
+        trust = min(0.1 + (hypot(*change.tolist()) / SURE_CHANGE_RADPS) ** 4, 1)
+        self.rate_ned_radps = self.rate_ned_radps + trust * change
         delay_s = agreement.better_delay_s(stamp_s, estimate.delay_s)
         if delay_s is not None:
             estimate.take_delay(delay_s)
-            self._pose = estimate.ned_from_cam = None
-        elif turn_ned is None or not estimate.compare(carrier, self.rate_ned_radps):
+            self._pose = poses.at(stamp_s - delay_s)
+            carrier = ned_from_carrier(self._pose, self.mount)
+        if carrier is None:
+            self._lose_turn()
+        elif delay_s is not None or not estimate.compare(carrier, self.rate_ned_radps, dt_s):
             estimate.begin(carrier, self.rate_ned_radps)
 
-    def _follow_rangefinder(self, pose: Pose) -> None:
+    def _lose_turn(self) -> None:
+        self.estimate.ned_from_cam = None
+        self._agreement.see(self.clock.steady_s, None)
+        self._mean_rate_ned, self.rate_ned_radps = UNKNOWN_RATE, np.zeros(3)
+
+    def _follow_rangefinder(self, pose: Pose, home_down_m: float) -> None:
         if pose.range_down_m is None:
             return
         self._ranged_downs_m.append(float(pose.position_ned_m[2]) + pose.range_down_m)
         # Trees and roofs passing beneath only ever shorten the range.
-        self._ranged_down_m = sorted(self._ranged_downs_m)[len(self._ranged_downs_m) * 3 // 4]
-        self.estimate.forget(GROUND, 0.0, 0.5)
+        down_m = sorted(self._ranged_downs_m)[len(self._ranged_downs_m) * 3 // 4]
+        self.estimate.replace(GROUND, down_m - home_down_m, RANGEFINDER_SIGMA_M)
 
     def _measure(
         self, flow: FlowSample, lens: Lens, before: Pose, pose: Pose, ground: Ground, dt_s: float
@@ -139,7 +143,7 @@ class Calibrator:
         travel_m = (before.velocity_ned_mps + speeding_mps / 2) * dt_s
         if any(mount.offset_m):
             travel_m += (pose.ned_from_body - before.ned_from_body) @ mount.offset_m
-        estimate.drift(dt_s, travel_m, flat_assumed=ground.terrain is None)
+        estimate.drift(dt_s, travel_m)
 
         camera_m = camera_ned_m(before, mount) - vec3(0, 0, estimate.state[GROUND])
         north_m, east_m, down_m = camera_m.tolist()
@@ -153,7 +157,7 @@ class Calibrator:
         lateness = (pixels[:, 1] / lens.height - 0.5) * (mount.rolling_shutter_s / dt_s)
         tilt = estimate.state[SLOPE] * -nearness
         slack_m = hypot(*travel_m) + 0.5 * dt_s
-        fit, information, evidence, agreed = fit_flow(
+        fit, information, evidence, noise_rad = fit_flow(
             rays,
             lateness,
             ground.ranges_m(camera_m, rays[:count]),
@@ -163,7 +167,7 @@ class Calibrator:
             np.array((1.0, 1.0, 1.0, *[slack_m] * 3, *[0.2 * nearness] * 3)),
             POINT_NOISE_FLOOR * lens.width / lens.fx,
         )
-        if agreed < MIN_POINTS:
+        if not noise_rad < MAX_POINT_NOISE * lens.width / lens.fx:
             return None
         turn_carrier = estimate.carrier_from_cam @ (fit[TURN] @ estimate.ned_from_cam)
         self._agreement.see(self.clock.steady_s, turn_carrier)
@@ -173,6 +177,5 @@ class Calibrator:
         slope_north, slope_east = ground.slope(north_m, east_m)
         plane = vec3(tilt[0] - slope_north * nearness, tilt[1] - slope_east * nearness, nearness)
         learning = airborne and self.clock.settled
-        return estimate.see(
-            fit[TURN], information, evidence, travel_m, speeding_mps, plane, dt_s, learning
-        )
+        errors = estimate.flow_errors(travel_m, speeding_mps, plane, dt_s, learning)
+        return estimate.see(fit[TURN], information, evidence, *errors)

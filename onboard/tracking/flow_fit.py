@@ -11,6 +11,7 @@ from onboard.geometry.frames import Floats
 
 MAX_POINTS = 40
 MIN_POINTS = 10
+MIN_SPREAD = 400.0  # Times the noise floor: 4% of the picture's width.
 TURN, TRAVEL, PLANE = slice(0, 3), slice(3, 6), slice(6, 9)
 
 
@@ -85,7 +86,7 @@ def fit_flow(
     last_turn: Floats,
     looseness: Floats,
     floor_rad: float,
-) -> tuple[Floats, Floats, Floats, int]:
+) -> tuple[Floats, Floats, Floats, float]:
     """Fit the camera's turn, and corrections to its travel and to the ground, to points' motion.
 
     `rays` holds the earlier frame's unit rays and then the later one's, all carried into the world
@@ -94,7 +95,8 @@ def fit_flow(
     prior deviation of the nine unknowns: turn, travel, plane.
 
     Returns the fit; the information matrix and vector of the points alone, about the fitted turn
-    and the given travel and ground; and how many points agreed.
+    and the given travel and ground; and the points' scatter in radians: infinite if too few agree,
+    or they are too bunched to show a turn.
     """
     count = len(ranges_m)
     fit, step = np.zeros(9), np.zeros(9)
@@ -165,7 +167,10 @@ def fit_flow(
                 weights[i] = 1 / (1 + left2[i] / (6 * noise2)) ** 2
     for m in range(3, 9):
         fit[m] = step[m]
-    agreed = 0
+    agreed, x, y, z = 0, 0.0, 0.0, 0.0
     for i in range(count):
-        agreed += weights[i] > 0.2
-    return fit, information, evidence, agreed
+        if weights[i] > 0.2:
+            agreed, x, y, z = agreed + 1, x + rays[i, 0], y + rays[i, 1], z + rays[i, 2]
+    spread2 = 1 - (x * x + y * y + z * z) / max(agreed, 1) ** 2
+    usable = agreed >= MIN_POINTS and spread2 > (MIN_SPREAD * floor_rad) ** 2
+    return fit, information, evidence, math.sqrt(noise2) if usable else math.inf

@@ -1,6 +1,6 @@
 """Turns a box in a frame into a place on the ground, and a place into a pixel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import hypot, isnan, radians, sqrt
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ LENS_SIGMA_RAD = radians(0.2)
 BOX_NOISE = 0.08  # Of the box's size: how far its centre wobbles,
 BOX_BIAS = 0.15  # and how far it sits from the subject's.
 RATE_BASE_S = 0.1
+MAX_SLIP_GAP_S = 0.5
 
 NO_POSE = Refusal("there is no attitude, position or gimbal angle for the time of the frame")
 
@@ -65,6 +66,10 @@ class Fix:
     aircraft_sigma_m: float = 1.5  # The aircraft's own position error, on each axis.
     slope: tuple[float, float] = (0.0, 0.0)  # Metres down for each metre north and east.
     raw_ned_m: Vec3 | None = None  # The same ray cast with the configuration's values alone.
+    # Running sums of how far changes of calibration, and slips in the aircraft's own position, have
+    # moved the fixes. Their change from one fix to another is not the subject's motion.
+    shifted_ned_m: Vec3 = field(default_factory=lambda: vec3(0, 0, 0))
+    shifted_s: float = 0.0
 
 
 class View(NamedTuple):
@@ -88,6 +93,8 @@ class Locator:
         self._configured = SelfCalibration(mount)
         self._estimate = self._calibrator.estimate if mount.self_calibrate else self._configured
         self._height_m = USUAL_HEIGHT_M  # The subject's.
+        self._last: tuple[Pose, Floats, float] | None = None  # At a fix: corrections and height.
+        self._shifted_ned_m = vec3(0, 0, 0)
 
     @property
     def calibration(self) -> Calibration:
@@ -100,6 +107,7 @@ class Locator:
     def reset(self) -> None:
         """After a jump in the autopilot's position or heading. The mount and the delay are kept."""
         self._calibrator.restart()
+        self._last = None
 
     def exposed_s(self, stamp_s: float) -> float:
         """When the frame's middle row was exposed."""
@@ -128,20 +136,28 @@ class Locator:
         view = self.view(stamp_s, poses, v)
         if view is None:
             return NO_POSE
-        ground = self._calibrator.ground(ground)
         rays_cam = view.lens.rays_cam(box_pixels(*box))
         rays_ned = rays_cam @ view.ned_from_cam.T
         hit = self._footprint(view.position_ned_m, rays_ned, ground)
         if isinstance(hit, Refusal):
             return hit
-        size_m = sqrt(box.w * box.h) / view.lens.fx * hit.range_m * float(rays_cam[0, 2])
+        size_rad = sqrt(box.w * box.h) / view.lens.fx * float(rays_cam[0, 2])
+        sensitivity = hit.sensitivity()
+        effect, noise_rad = self._errors(hit, sensitivity, view, poses)
+        per_rad2 = sensitivity[:, :3] @ sensitivity[:, :3].T
+        quick_rad2 = noise_rad**2 + (BOX_NOISE * size_rad) ** 2 + (1 / view.lens.fx) ** 2
+        lasting_rad2 = LENS_SIGMA_RAD**2 + (BOX_BIAS * size_rad) ** 2
+        self._note_shift(view.pose, effect)
         return Fix(
             view.pose.time_s,
             hit.position_ned_m,
-            *self._covariances(hit, view, size_m, poses),
+            quick_rad2 * per_rad2,
+            effect @ self._estimate.covariance @ effect.T + lasting_rad2 * per_rad2,
             self.position_sigma_m,
             hit.slope,
             self._raw_ned_m(rays_cam[0], stamp_s + self._lateness_s(v), poses, ground),
+            self._shifted_ned_m,
+            -float(self._estimate.corrections[DELAY]),
         )
 
     def locate_many(
@@ -156,7 +172,7 @@ class Locator:
         rays[rays[:, 2] < MIN_SINKING] = np.nan
         offset_m, slope = self._estimate.state[GROUND], self._estimate.state[SLOPE]
         start_m = view.position_ned_m + vec3(0, 0, USUAL_HEIGHT_M / 2 - offset_m)
-        ranges_m = self._calibrator.ground(ground).ranges_m(start_m, rays)
+        ranges_m = ground.ranges_m(start_m, rays)
         ranges_m /= np.maximum(1 - rays[:, :2] @ slope / rays[:, 2], 0.5)
         return view.position_ned_m + ranges_m[:, None] * rays + vec3(0, 0, USUAL_HEIGHT_M / 2)
 
@@ -217,12 +233,11 @@ class Locator:
         hit = cast(start_m, view.ned_from_cam @ ray_cam, ground)
         return None if isinstance(hit, Refusal) else hit.position_ned_m
 
-    def _covariances(
-        self, hit: Hit, view: View, size_m: float, poses: PoseHistory
-    ) -> tuple[Floats, Floats]:
-        """Of the errors that change with each frame, and of those that last."""
-        estimate, sensitivity = self._estimate, hit.sensitivity()
-        by_turn, by_ground = sensitivity[:, :3], sensitivity[:, 3]
+    def _errors(
+        self, hit: Hit, sensitivity: Floats, view: View, poses: PoseHistory
+    ) -> tuple[Floats, float]:
+        """How an error in each of the calibration's states moves the fix; the attitude's noise."""
+        estimate, by_turn, by_ground = self._estimate, sensitivity[:, :3], sensitivity[:, 3:]
         if view.carried:
             effect, noise_rad = np.zeros((2, SIZE)), PICTURE_NOISE_RAD
             effect[:, ATTITUDE] = by_turn
@@ -232,15 +247,24 @@ class Locator:
             rate = vector_from_rotation(view.ned_from_cam @ earlier.ned_from_cam.T) / RATE_BASE_S
             effect = by_turn @ estimate.attitude_errors(carrier, rate)
             noise_rad = hypot(TELEMETRY_NOISE_RAD, 0.01 * hypot(*rate))
-        effect[:, GROUND] = by_ground
-        effect[:, SLOPE] = np.outer(by_ground, hit.range_m * hit.ray_ned[:2])
+        north, east, _ = hit.ray_ned.tolist()
+        effect[:, GROUND : SLOPE.stop] = by_ground * (1, hit.range_m * north, hit.range_m * east)
         effect[:, DELAY] -= view.pose.velocity_ned_mps[:2]
-        per_rad2 = by_turn @ by_turn.T
-        size_rad = size_m / hit.range_m
-        quick_rad2 = noise_rad**2 + (BOX_NOISE * size_rad) ** 2 + (1 / view.lens.fx) ** 2
-        lasting_rad2 = LENS_SIGMA_RAD**2 + (BOX_BIAS * size_rad) ** 2
-        lasting = effect @ estimate.covariance @ effect.T + lasting_rad2 * per_rad2
-        return quick_rad2 * per_rad2, lasting
+        return effect, noise_rad
+
+    def _note_shift(self, pose: Pose, effect: Floats) -> None:
+        last, corrections = self._last, self._estimate.corrections.copy()
+        self._last = pose, corrections, self._height_m
+        if last is None:
+            return
+        before, changes = last[0], corrections - last[1]
+        changes[GROUND] -= (self._height_m - last[2]) / 2
+        shift_m = self._shifted_ned_m.copy()
+        shift_m[:2] += effect @ changes
+        if abs(dt_s := pose.time_s - before.time_s) < MAX_SLIP_GAP_S:
+            flown_m = (pose.velocity_ned_mps + before.velocity_ned_mps) * (dt_s / 2)
+            shift_m += pose.position_ned_m - before.position_ned_m - flown_m
+        self._shifted_ned_m = shift_m
 
 
 def warm_up() -> None:

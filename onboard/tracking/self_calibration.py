@@ -2,9 +2,11 @@
 
 One error-state Kalman filter. The picture carries the camera's attitude from frame to frame, as a
 gyro would, and the autopilot's attitude corrects it: turns reveal the delay and the mount. The
-parallax of the ground against the reported velocity reveals heading, height and slope.
+parallax of the ground against the reported velocity reveals heading, height and slope. Errors that
+last, in the flow and in the telemetry, are states too, or they would be taken for calibration.
 """
 
+from collections import deque
 from dataclasses import dataclass
 from math import degrees, exp, hypot, radians
 
@@ -26,42 +28,44 @@ from onboard.tracking.settings import MIN_DELAY_S, MountSettings
 
 # The state. Angles are small turns: the mount's in the carrier's axes, the others in the world's.
 ATTITUDE, MOUNT, HEADING, DELAY, GROUND = slice(0, 3), slice(3, 6), 6, 7, 8
-SLOPE, WANDER, FLOW_BIAS, SIZE = slice(9, 11), slice(11, 14), slice(14, 20), 20
+SLOPE, WANDER, VELOCITY = slice(9, 11), slice(11, 14), slice(14, 17)
+PLANE_BIAS, TRAVEL_BIAS, SIZE = slice(17, 20), slice(20, 23), 23
 
-MOUNT_SIGMA_RAD = radians(2.0)
-HEADING_SIGMA_RAD = radians(3.0)
-DELAY_SIGMA_S = 0.1
-UNSTEADY_S = 10.0  # How long a delay that has changed is expected to go on changing.
-GROUND_SIGMA_M = 1.5
-GROUND_DRIFT_M = 0.13  # In a second: mostly the aircraft's own height wandering.
-SLOPE_SIGMA = 0.012
-SLOPE_GROWTH = 1.0
-SLOPE_LENGTH_M = 400.0
-WANDER_SIGMA_RAD = radians(0.15)  # The slow part of the error in the autopilot's attitude.
-WANDER_S = 2.0
-ATTITUDE_NOISE_RAD = radians(0.25)  # And the quick part.
+# One deviation of each before the flight has shown anything, and how it changes: by a random walk
+# (in a second), or by fading and being renewed (over this many seconds).
+_SIGMA, _WALK, _LASTS_S = np.zeros(SIZE), np.zeros(SIZE), np.full(SIZE, np.inf)
+_SIGMA[MOUNT], _WALK[MOUNT] = radians(2), radians(0.005)
+_SIGMA[HEADING], _WALK[HEADING] = radians(3), radians(0.03)
+_SIGMA[DELAY], _WALK[DELAY] = 0.1, 0.0005
+_SIGMA[GROUND], _WALK[GROUND] = 1.5, 0.13  # Mostly the aircraft's own height, wandering.
+_SIGMA[SLOPE] = 0.012
+_SIGMA[WANDER], _LASTS_S[WANDER] = radians(0.15), 2.0  # The slow error of the attitude.
+_SIGMA[VELOCITY], _LASTS_S[VELOCITY] = 0.02, 2.0
+_SIGMA[PLANE_BIAS], _LASTS_S[PLANE_BIAS] = 1.5e-5, 20.0  # Radians of flow a frame.
+_SIGMA[TRAVEL_BIAS], _LASTS_S[TRAVEL_BIAS] = 5e-5, 20.0
+SLOPE_LASTS_M = 400.0
+UNSTEADY_S, UNSTEADY_WALK_S = 10.0, 0.02  # A delay that has changed may go on changing.
+PLANE_BIAS_SHAPE = np.array((3.0, 3.0, 1.0))  # It is least in the middle of the picture.
+CLUTTER = 0.002  # Things standing on the ground bring it nearer, by about this share.
+
+# What changes from frame to frame.
+ATTITUDE_NOISE_RAD = radians(0.25)
+TIMING_NOISE_S = 0.003
 VELOCITY_NOISE_MPS = 0.07
-MIN_SPEED_MPS = 0.8  # Any slower, and noise in the velocity would pass for parallax.
-MIN_RATE_RADPS = radians(4)  # And noise in the picture's turn, for something to time.
-TRAVEL_NOISE = 0.05
-PLANE_NOISE = 0.1
-TURN_NOISE = 0.005
-TURN_FLOOR_RAD = radians(0.003)
-FLOW_BIAS_RAD = 1.5e-5
-CLUTTER = 0.002
-ACROSS = 3.0
-TRAVEL_BIAS_RAD = 5e-5
-FLOW_BIAS_S = 30.0
+TURN_NOISE_RAD = radians(0.003)
+TURN_NOISE, TRAVEL_NOISE, PLANE_NOISE = 0.005, 0.05, 0.1  # Shares of each.
 
-MAX_MOUNT_RAD = radians(15)
-MAX_HEADING_RAD = radians(25)
+# Below these, noise would pass for parallax, or for a turn to be timed.
+MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(4)
+# Telemetry's errors are taken to be this many times larger until it has agreed with the picture.
+FIRST_DOUBT, MAX_DOUBT = 4.0, 12.0
+DOUBT_LEVEL = 0.55
+MAX_STEP_M = 0.12  # Of the ground, in one frame.
+ATTITUDE_GATE, FLOW_GATE = 40.0, 20.0  # Squared deviations.
+MAX_MOUNT_RAD, MAX_HEADING_RAD = radians(15), radians(25)
 
-_PRIOR = np.zeros(SIZE)
-_PRIOR[MOUNT], _PRIOR[HEADING], _PRIOR[DELAY] = MOUNT_SIGMA_RAD, HEADING_SIGMA_RAD, DELAY_SIGMA_S
-_PRIOR[GROUND], _PRIOR[SLOPE], _PRIOR[WANDER] = GROUND_SIGMA_M, SLOPE_SIGMA, WANDER_SIGMA_RAD
-_PRIOR[FLOW_BIAS] = 1
 _EYE = np.eye(SIZE)
-_DIAGONAL = np.arange(SIZE)
+_DIAGONAL = slice(None, None, SIZE + 1)  # Of a flattened covariance.
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +82,7 @@ class Calibration:
     yaw_sigma_deg: float
     heading_bias_deg: float  # The true heading less the reported one.
     heading_bias_sigma_deg: float
-    ground_offset_m: float  # How much lower the ground is than home, the rangefinder or the file.
+    ground_offset_m: float  # How much lower the ground is than home, or than the terrain file says.
     ground_offset_sigma_m: float
 
 
@@ -92,8 +96,13 @@ class SelfCalibration:
         self.ned_from_cam: Mat3 | None = None  # At the newest frame, while the picture carries it.
         self.state = np.zeros(SIZE)
         self.state[DELAY] = mount.delay_s
-        self.covariance = np.diag(_PRIOR**2)
-        self._unsteady_s = 0.0
+        self.covariance = np.diag(_SIGMA**2)
+        self.corrections = np.zeros(SIZE)  # Their running sum: changes of mind, not of the world.
+        self._true_from_reported: Mat3 = np.eye(3)
+        self._doubt = FIRST_DOUBT
+        self._lean = np.zeros(3)  # The attitude's recent misses, in deviations.
+        self._unsteady_s = self._kept_s = 0.0
+        self._kept = deque([self.corrections.copy()], maxlen=5)  # One a second.
 
     @property
     def delay_s(self) -> float:
@@ -102,149 +111,155 @@ class SelfCalibration:
     @property
     def at_bound(self) -> bool:
         """The errors found are too large to be misalignment."""
-        mount_share = hypot(*self.state[MOUNT]) / MAX_MOUNT_RAD
-        return bool(max(mount_share, abs(self.state[HEADING]) / MAX_HEADING_RAD) > 0.95)
+        *mount_rad, heading_rad = self.state[MOUNT.start : HEADING + 1].tolist()
+        return max(hypot(*mount_rad) / MAX_MOUNT_RAD, abs(heading_rad) / MAX_HEADING_RAD) > 0.95
 
     def summary(self) -> Calibration:
-        mount = self.carrier_from_cam @ MOUNT_FROM_CAM.T
-        roll_rad, pitch_rad, yaw_rad = euler_from_rotation(mount)
-        sigmas = np.sqrt(self.covariance.diagonal()).tolist()
+        state, sigmas = self.state.tolist(), np.sqrt(self.covariance.diagonal()).tolist()
         return Calibration(
-            self.delay_s,
+            state[DELAY],
             sigmas[DELAY],
-            degrees(roll_rad),
-            degrees(pitch_rad),
-            degrees(yaw_rad),
+            *map(degrees, euler_from_rotation(self.carrier_from_cam @ MOUNT_FROM_CAM.T)),
             *map(degrees, sigmas[MOUNT]),
-            degrees(self.state[HEADING]),
+            degrees(state[HEADING]),
             degrees(sigmas[HEADING]),
-            float(self.state[GROUND]),
+            state[GROUND],
             sigmas[GROUND],
         )
 
     def corrected(self, ned_from_carrier: Mat3) -> Mat3:
         """The camera's attitude, going by the telemetry."""
-        north, east, down = self.state[WANDER].tolist()
-        true_from_reported = rotation_from_vector(north, east, down + float(self.state[HEADING]))
-        return true_from_reported @ ned_from_carrier @ self.carrier_from_cam
+        return self._true_from_reported @ ned_from_carrier @ self.carrier_from_cam
 
     def attitude_errors(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3) -> Floats:
         """How an error in each state turns the `corrected` attitude, (3, SIZE)."""
         errors = _EYE[WANDER].copy()
         errors[:, MOUNT], errors[2, HEADING] = ned_from_carrier, 1
-        if hypot(*rate_ned_radps) > MIN_RATE_RADPS:
+        if hypot(*rate_ned_radps.tolist()) > MIN_RATE_RADPS:
             errors[:, DELAY] = -rate_ned_radps
         return errors
 
-    def forget(self, index: int, value: float, sigma: float) -> None:
-        self.state[index] = value
+    def replace(self, index: int, value: float, sigma: float) -> None:
+        self._correct(_EYE[index] * (value - self.state[index]))
         self.covariance[index] = self.covariance[:, index] = 0
         self.covariance[index, index] = sigma**2
 
     def forget_world(self) -> None:
         self.ned_from_cam = None
         for index in (HEADING, *range(GROUND, SIZE)):
-            self.forget(index, 0.0, _PRIOR[index])
+            self.replace(index, 0.0, _SIGMA[index])
+        self._kept = deque([self.corrections.copy()], maxlen=5)
 
     def expect_delay_change(self) -> None:
         self._unsteady_s = UNSTEADY_S
 
     def take_delay(self, delay_s: float) -> None:
-        """Move to a delay found elsewhere, and doubt what was learnt under the wrong one."""
-        self.covariance = np.diag(_PRIOR**2)
-        self.forget(DELAY, delay_s, 0.03)
+        """Move to a delay found elsewhere, and undo what was lately learnt under the wrong one."""
+        undoing = self._kept[0] - self.corrections
+        undoing[ATTITUDE] = undoing[WANDER.start :] = 0
+        self._correct(undoing)
+        self.covariance = np.diag(_SIGMA**2)
+        self.replace(DELAY, delay_s, 0.03)
         self.expect_delay_change()
 
     def begin(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3) -> None:
         """Take the attitude from the telemetry, as the start of a new run of frames."""
-        self.ned_from_cam = self.corrected(ned_from_carrier)
+        carried, self.ned_from_cam = self.ned_from_cam, self.corrected(ned_from_carrier)
+        if carried is not None:
+            self.corrections[ATTITUDE] += vector_from_rotation(self.ned_from_cam @ carried.T)
         spread = _EYE.copy()
         spread[ATTITUDE] = self.attitude_errors(ned_from_carrier, rate_ned_radps)
         self.covariance = spread @ self.covariance @ spread.T
-        self.covariance[_DIAGONAL[ATTITUDE], _DIAGONAL[ATTITUDE]] += ATTITUDE_NOISE_RAD**2
+        self.covariance.flat[_DIAGONAL] += _EYE[ATTITUDE].sum(axis=0) * ATTITUDE_NOISE_RAD**2
 
-    def drift(self, dt_s: float, travel_m: Vec3, flat_assumed: bool) -> None:
+    def drift(self, dt_s: float, travel_m: Vec3) -> None:
         """Let time pass, and the aircraft move on over the ground."""
-        north_m, east_m, _ = travel_m.tolist()
-        moved_m = hypot(north_m, east_m)
-        slope, wander = exp(-moved_m / SLOPE_LENGTH_M), exp(-dt_s / WANDER_S)
-        change = _EYE.copy()
-        change[GROUND, SLOPE] = north_m, east_m
-        bias = exp(-dt_s / FLOW_BIAS_S)
-        change[_DIAGONAL[9:], _DIAGONAL[9:]] = slope, slope, wander, wander, wander, *[bias] * 6
-        noise = np.zeros(SIZE)
-        noise[MOUNT] = radians(0.005) ** 2 * dt_s
-        noise[HEADING] = radians(0.03) ** 2 * dt_s
         self._unsteady_s = max(self._unsteady_s - dt_s, 0.0)
-        noise[DELAY] = (0.0005 + 0.02 * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
-        noise[GROUND] = GROUND_DRIFT_M**2 * dt_s
-        noise[SLOPE] = hypot(SLOPE_SIGMA, *(SLOPE_GROWTH * self.state[SLOPE])) ** 2 * (1 - slope**2)
-        noise[FLOW_BIAS] = 1 - bias**2
-        noise[WANDER] = WANDER_SIGMA_RAD**2 * (1 - wander**2)
+        self._kept_s += dt_s
+        if self._kept_s >= 1:
+            self._kept_s = 0.0
+            self._kept.append(self.corrections.copy())
+        north_m, east_m, _ = travel_m.tolist()
+        kept, sigmas = np.exp(-dt_s / _LASTS_S), _SIGMA.copy()
+        kept[SLOPE] = exp(-hypot(north_m, east_m) / SLOPE_LASTS_M)
+        # Most ground is nearly level, but ground that is not may be steep.
+        sigmas[SLOPE] = hypot(_SIGMA[SLOPE.start], *self.state[SLOPE].tolist())
+        sigmas[WANDER.start : VELOCITY.stop] *= self._doubt
+        noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
+        noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
+        change = _EYE * kept
+        change[GROUND, SLOPE] = north_m, east_m
         self.state = change @ self.state
         self.covariance = change @ self.covariance @ change.T
-        self.covariance[_DIAGONAL, _DIAGONAL] += noise
+        self.covariance.flat[_DIAGONAL] += noise
 
-    def see(
-        self,
-        turn_ned: Vec3,
-        information: Floats,
-        evidence: Floats,
-        travel_m: Vec3,
-        speeding_mps: Vec3,
-        plane: Vec3,
-        dt_s: float,
-        learning: bool,
-    ) -> Vec3:
-        """Carry the attitude on by a fit of the flow, and learn from its parallax.
+    def flow_errors(
+        self, travel_m: Vec3, speeding_mps: Vec3, plane: Vec3, dt_s: float, learning: bool
+    ) -> tuple[Floats, Floats]:
+        """How an error in each state shows in a flow fit's nine unknowns, and their own noise.
 
         `plane` is the ground's normal over its distance, and `speeding_mps` the change of velocity
-        between the frames. Returns the turn.
+        between the frames.
         """
         assert self.ned_from_cam is not None
-        travelled_m, nearness = hypot(*travel_m), float(plane[2])
+        travelled_m, nearness = hypot(*travel_m.tolist()), float(plane[2])
         effect = np.zeros((9, SIZE))
+        effect[TRAVEL, VELOCITY] = _EYE[:3, :3] * dt_s
+        effect[TRAVEL, TRAVEL_BIAS] = self.ned_from_cam / nearness
         if learning and travelled_m > MIN_SPEED_MPS * dt_s:
             effect[TRAVEL, ATTITUDE], effect[TRAVEL, DELAY] = cross_matrix(travel_m), -speeding_mps
-            effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), -plane * nearness
-            effect[6, 9] = effect[7, 10] = -nearness
-            effect[PLANE, 14:17] = (
-                hypot(FLOW_BIAS_RAD / travelled_m, CLUTTER * nearness)
-                * self.ned_from_cam
-                * (ACROSS, ACROSS, 1)
-            )
-            effect[TRAVEL, 17:20] = TRAVEL_BIAS_RAD / nearness * self.ned_from_cam
-            evidence = evidence - information @ (effect[:, FLOW_BIAS] @ self.state[FLOW_BIAS])
-        noise = np.empty(9)
-        noise[TURN] = 0.01**2
-        noise[TRAVEL] = (VELOCITY_NOISE_MPS * dt_s) ** 2 + (TRAVEL_NOISE * travelled_m) ** 2
-        noise[PLANE] = (PLANE_NOISE * nearness) ** 2
+            effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), plane * -nearness
+            effect[PLANE, SLOPE] = _EYE[:3, :2] * -nearness
+            lasting = hypot(1 / travelled_m, CLUTTER * nearness / _SIGMA[PLANE_BIAS.start])
+            effect[PLANE, PLANE_BIAS] = self.ned_from_cam * (PLANE_BIAS_SHAPE * lasting)
+        travel_m2 = (VELOCITY_NOISE_MPS * dt_s) ** 2 + (TRAVEL_NOISE * travelled_m) ** 2
+        travel_m2 *= self._doubt if learning else MAX_DOUBT**2
+        return effect, np.array([1e-4] * 3 + [travel_m2] * 3 + [(PLANE_NOISE * nearness) ** 2] * 3)
 
+    def see(
+        self, turn_ned: Vec3, information: Floats, evidence: Floats, effect: Floats, noise: Floats
+    ) -> Vec3:
+        """Carry the attitude on by a fit of the flow, learn from its parallax, and give the turn."""
+        assert self.ned_from_cam is not None
+        lasting = slice(VELOCITY.start, SIZE)  # The fit was made without these.
+        evidence = evidence - information @ (effect[:, lasting] @ self.state[lasting])
         # The fit's nine unknowns join the state, are measured, and leave their turn in it.
         shared = self.covariance @ effect.T
-        prior = effect @ shared + np.diag(noise)
-        weighed = np.linalg.solve(
-            information @ prior + _EYE[:9, :9], np.column_stack((information, evidence))
-        )
+        for _ in range(2):
+            prior = effect @ shared + _EYE[:9, :9] * noise
+            weigh = np.linalg.inv(information @ prior + _EYE[:9, :9])
+            pull = weigh @ evidence
+            # One strange frame must not throw the ground, and with it the subject.
+            excess = max(pull @ prior @ pull / FLOW_GATE, abs(shared[GROUND] @ pull) / MAX_STEP_M)
+            if excess <= 1:
+                break
+            noise = noise * np.repeat((1, 2 * excess), (3, 6))
         shared[ATTITUDE] += prior[TURN]
-        correction = shared @ weighed[:, 9]
-        self.covariance -= shared @ weighed[:, :9] @ shared.T
-        self.covariance[_DIAGONAL[ATTITUDE], _DIAGONAL[ATTITUDE]] += (
-            noise[0] + TURN_FLOOR_RAD**2 + (TURN_NOISE * hypot(*turn_ned)) ** 2
-        )
+        self.covariance -= shared @ (weigh @ information) @ shared.T
+        unsure_rad2 = TURN_NOISE_RAD**2 + (TURN_NOISE * hypot(*turn_ned.tolist())) ** 2
+        self.covariance[ATTITUDE, ATTITUDE] += _EYE[:3, :3] * (noise[0] + unsure_rad2)
+        turn_ned = turn_ned + prior[TURN] @ pull
+        correction = shared @ pull
+        correction[ATTITUDE] -= prior[TURN] @ pull
         self.ned_from_cam = rotation_from_vector(*turn_ned.tolist()) @ self.ned_from_cam
         self._correct(correction)
-        return turn_ned + prior[TURN] @ weighed[:, 9]
+        return turn_ned
 
-    def compare(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3) -> bool:
+    def compare(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3, dt_s: float) -> bool:
         """Weigh the telemetry's attitude against the picture's. False if they are far apart."""
         assert self.ned_from_cam is not None
         miss = vector_from_rotation(self.corrected(ned_from_carrier) @ self.ned_from_cam.T)
         effect = _EYE[ATTITUDE] - self.attitude_errors(ned_from_carrier, rate_ned_radps)
         shared = self.covariance @ effect.T
-        noise = ATTITUDE_NOISE_RAD**2 + (0.003 * hypot(*rate_ned_radps)) ** 2
-        weight = np.linalg.inv(effect @ shared + noise * _EYE[:3, :3])
-        if not miss @ weight @ miss < 40:
+        late_rad = TIMING_NOISE_S * self._doubt * hypot(*rate_ned_radps.tolist())
+        noise_rad2 = ATTITUDE_NOISE_RAD**2 + late_rad**2
+        weight = np.linalg.inv(effect @ shared + noise_rad2 * _EYE[:3, :3])
+
+        # Misses that keep to one side are not the noise that the filter expects.
+        self._lean += (miss * np.sqrt(weight.diagonal()) - self._lean) * min(dt_s / 0.3, 1)
+        surprise = min(hypot(*self._lean.tolist()) / DOUBT_LEVEL, 4)
+        self._doubt = min(max(self._doubt * exp((surprise - 1) * dt_s), 1), MAX_DOUBT)
+        if not miss @ weight @ miss < ATTITUDE_GATE:
             return False
         gain = shared @ weight
         self.covariance -= gain @ shared.T
@@ -253,10 +268,17 @@ class SelfCalibration:
         return True
 
     def _correct(self, correction: Floats) -> None:
-        assert self.ned_from_cam is not None
-        self.ned_from_cam = rotation_from_vector(*correction[:3].tolist()) @ self.ned_from_cam
-        self.state[3:] += correction[3:]
-        self.state[MOUNT] *= min(1, MAX_MOUNT_RAD / (hypot(*self.state[MOUNT]) + 1e-12))
-        self.state[DELAY] = max(self.state[DELAY], MIN_DELAY_S)
-        self.state[HEADING] = min(max(self.state[HEADING], -MAX_HEADING_RAD), MAX_HEADING_RAD)
-        self.carrier_from_cam = rotation_from_vector(*self.state[MOUNT].tolist()) @ self._nominal
+        """Within the bounds."""
+        state = self.state + correction
+        values = state.tolist()
+        state[MOUNT] *= MAX_MOUNT_RAD / max(hypot(*values[MOUNT]), MAX_MOUNT_RAD)
+        state[HEADING] = heading_rad = min(max(values[HEADING], -MAX_HEADING_RAD), MAX_HEADING_RAD)
+        state[DELAY] = max(values[DELAY], MIN_DELAY_S)
+        self.corrections += state - self.state
+        if self.ned_from_cam is not None:
+            self.ned_from_cam = rotation_from_vector(*values[ATTITUDE]) @ self.ned_from_cam
+        state[ATTITUDE] = 0
+        self.state = state
+        self.carrier_from_cam = rotation_from_vector(*state[MOUNT].tolist()) @ self._nominal
+        north, east, down = values[WANDER]
+        self._true_from_reported = rotation_from_vector(north, east, down + heading_rad)

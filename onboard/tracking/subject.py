@@ -6,7 +6,9 @@ also tracks acceleration, which takes over within a few frames of a turn or a st
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -24,8 +26,10 @@ MODEL_LASTS_S = (6.0, 3.0)
 FIRST_SPEED_SIGMA_MPS = 5.0
 GATE = 25.0  # Squared deviations. An honest fix is outside it once in 250,000.
 GIVE_IN_S = 0.7  # After fixes have disagreed this long, it is the estimate that is wrong.
+HIDDEN_FRAMES = 4
+SPOILT_S = 0.8  # How long before a loss the fixes are already wrong.
 STALE_S = 5.0  # After this long unseen, the old motion says nothing.
-UNSEEN_ACCELERATION_MPS2 = 0.6  # One deviation of what a hidden subject may be doing.
+UNSEEN_ACCELERATION_MPS2 = 0.65  # One deviation of what a hidden subject may be doing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,45 +44,63 @@ class Subject:
     relative_error_m: float  # The same, from the aircraft: without the error of its own position.
 
 
+class _Belief(NamedTuple):
+    """After a fix. States are north and east of position, velocity and acceleration, by model.
+
+    Their positions and the time are kept without the fix's shifts, and so change only by motion.
+    """
+
+    time_s: float
+    states: Floats
+    covariances: Floats
+    shares: Floats
+
+
 class SubjectFilter:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self._fix: Fix | None = None
+        self._beliefs: deque[_Belief] = deque()  # The newest, and those of the last moments.
         self._doubted_since_s: float | None = None
-        self._states = np.zeros((2, 6))  # North and east of position, velocity, acceleration.
-        self._covariances = np.zeros((2, 6, 6))
-        self._shares = np.full(2, 0.5)
+        self._misses = 0
 
     def update(self, fix: Fix) -> bool:
         """False when the fix is too far from the estimate to be believed."""
-        dt_s = math.inf if self._fix is None else fix.time_s - self._fix.time_s
-        if abs(dt_s) > STALE_S:
-            self._begin(fix, np.zeros(2))
-        elif not _step(
-            self._states,
-            self._covariances,
-            self._shares,
-            max(dt_s, 0.0),  # A new estimate of the delay can set the clock back.
-            fix.position_ned_m,
-            fix.covariance,
-        ):
-            if self._doubted_since_s is None:
-                self._doubted_since_s = fix.time_s
-            if fix.time_s - self._doubted_since_s < GIVE_IN_S:
+        time_s, seen_m = fix.time_s - fix.shifted_s, fix.position_ned_m - fix.shifted_ned_m
+        beliefs = self._beliefs
+        if not beliefs or abs(time_s - beliefs[-1].time_s) > STALE_S:
+            self._begin(time_s, seen_m, fix.covariance)
+        else:
+            last = self._trusted()
+            dt_s = max(time_s - last.time_s, 0.0)
+            explained, *after = _step(*last[1:], dt_s, seen_m, fix.covariance)
+            if explained:
+                if last is not beliefs[-1]:
+                    beliefs.clear()
+                beliefs.append(_Belief(time_s, *after))
+            elif self._gives_in(time_s):
+                self._begin(time_s, seen_m, fix.covariance)
+            else:
                 return False
-            self._begin(fix, self._shares @ self._states[:, 2:4])
-        self._fix, self._doubted_since_s = fix, None
+        while time_s - beliefs[0].time_s > SPOILT_S or len(beliefs) > 200:
+            beliefs.popleft()
+        self._fix, self._doubted_since_s, self._misses = fix, None, 0
         return True
+
+    def miss(self) -> None:
+        """A frame did not show the subject."""
+        self._misses += 1
 
     def at(self, time_s: float) -> Subject | None:
         """The estimate carried on to this time. None before the first fix."""
         fix = self._fix
         if fix is None:
             return None
-        age_s = time_s - fix.time_s
-        state, covariance = _forecast(self._states, self._covariances, self._shares, age_s)
+        belief = self._trusted()
+        state, covariance = _forecast(*belief[1:], time_s - fix.shifted_s - belief.time_s)
+        state[:2] += fix.shifted_ned_m[:2]
         covariance += fix.lasting_covariance
         relative_error_m = radius_95_m(covariance)
         covariance[0, 0] += fix.aircraft_sigma_m**2
@@ -96,12 +118,23 @@ class SubjectFilter:
             relative_error_m,
         )
 
-    def _begin(self, fix: Fix, velocity_mps: Floats) -> None:
-        self._states[:] = *fix.position_ned_m[:2], *velocity_mps, 0, 0
-        for covariance, sigma in zip(self._covariances, ACCELERATION_SIGMA_MPS2, strict=True):
-            covariance[:] = np.diag(np.repeat((0, FIRST_SPEED_SIGMA_MPS**2, sigma**2), 2))
-            covariance[:2, :2] = fix.covariance
-        self._shares[:] = 0.5
+    def _trusted(self) -> _Belief:
+        """As a subject goes out of sight its box sticks to what is left, so the last fixes lie."""
+        return self._beliefs[0 if self._misses >= HIDDEN_FRAMES else -1]
+
+    def _gives_in(self, time_s: float) -> bool:
+        if self._doubted_since_s is None:
+            self._doubted_since_s = time_s
+        return time_s - self._doubted_since_s >= GIVE_IN_S
+
+    def _begin(self, time_s: float, seen_m: Vec3, covariance: Floats) -> None:
+        states, covariances = np.zeros((2, 6)), np.zeros((2, 6, 6))
+        states[:, :2] = seen_m[:2]
+        for each, sigma in zip(covariances, ACCELERATION_SIGMA_MPS2, strict=True):
+            each[:] = np.diag(np.repeat((0, FIRST_SPEED_SIGMA_MPS**2, sigma**2), 2))
+            each[:2, :2] = covariance
+        self._beliefs.clear()
+        self._beliefs.append(_Belief(time_s, states, covariances, np.full(2, 0.5)))
 
 
 def warm_up() -> None:
@@ -152,8 +185,8 @@ def _advance(values: Floats, axis: int, dt_s: float, kept: float) -> None:
 @njit(cache=True, nogil=True, error_model="numpy")
 def _step(
     states: Floats, covariances: Floats, shares: Floats, dt_s: float, seen: Floats, noise: Floats
-) -> bool:
-    """Mix, predict and correct both models in place, unless neither can explain the fix."""
+) -> tuple[bool, Floats, Floats, Floats]:
+    """Mix, predict and correct both models. First comes whether either explains the fix."""
     new_states, new_covariances = np.empty((2, 6)), np.empty((2, 6, 6))
     likelihoods, explained = np.empty(2), False
     for model in range(2):
@@ -174,17 +207,12 @@ def _step(
                 (a * p[i, 1] - b * p[i, 0]) / area,
             )
             new_states[model, i] = x[i] + by_north * north + by_east * east
-            for j in range(6):
-                new_covariances[model, i, j] = p[i, j] - by_north * p[j, 0] - by_east * p[j, 1]
-    if explained:
-        for model in range(2):
-            shares[model] = likelihoods[model] / (likelihoods[0] + likelihoods[1])
-            for i in range(6):
-                states[model, i] = new_states[model, i]
-                for j in range(6):
-                    pair = new_covariances[model, i, j] + new_covariances[model, j, i]
-                    covariances[model, i, j] = pair / 2
-    return explained
+            for j in range(i + 1):
+                left = p[i, j] - by_north * p[j, 0] - by_east * p[j, 1]
+                new_covariances[model, i, j] = new_covariances[model, j, i] = left
+    total = likelihoods[0] + likelihoods[1]
+    likelihoods[0], likelihoods[1] = likelihoods[0] / total, likelihoods[1] / total
+    return explained, new_states, new_covariances, likelihoods
 
 
 @njit(cache=True, nogil=True)
