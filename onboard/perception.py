@@ -110,6 +110,8 @@ class Perception:
             locator.calibrate(sighting.flow, autopilot.poses, ground)
         if mine is not None and mine.box is not None and mine.state == "tracking":
             self._measure(locator, mine.box, mine, ground)
+        elif mine is not None:
+            self._filter.miss()
         self._place_movers(locator, sighting, ground)
 
     def expire_selection(self, now_s: float) -> None:
