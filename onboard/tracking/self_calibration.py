@@ -219,7 +219,7 @@ class SelfCalibration:
     def see(
         self, turn_ned: Vec3, information: Floats, evidence: Floats, effect: Floats, noise: Floats
     ) -> Vec3:
-        """Carry the attitude on by a fit of the flow, learn from its parallax, and give the turn."""
+        """Carry the attitude on by a fit of the flow, learn from it, and give the turn."""
         assert self.ned_from_cam is not None
         lasting = slice(VELOCITY.start, SIZE)  # The fit was made without these.
         evidence = evidence - information @ (effect[:, lasting] @ self.state[lasting])

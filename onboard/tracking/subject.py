@@ -19,11 +19,12 @@ from onboard.tracking import locator
 from onboard.tracking.locator import Fix
 
 # For the steady model, then the manoeuvring one.
-ACCELERATION_SIGMA_MPS2 = (0.12, 1.5)
+ACCELERATION_SIGMA_MPS2 = (0.1, 1.1)
 ACCELERATION_LASTS_S = (0.5, 2.0)
-MODEL_LASTS_S = (6.0, 3.0)
+MODEL_LASTS_S = (8.0, 3.0)
 
-FIRST_SPEED_SIGMA_MPS = 5.0
+FIRST_SPEED_SIGMA_MPS = 4.0
+KEPT_SPEED_SIGMA_MPS = 1.0  # When only the place is begun afresh.
 GATE = 25.0  # Squared deviations. An honest fix is outside it once in 250,000.
 GIVE_IN_S = 0.7  # After fixes have disagreed this long, it is the estimate that is wrong.
 HIDDEN_FRAMES = 4
@@ -71,7 +72,7 @@ class SubjectFilter:
         time_s, seen_m = fix.time_s - fix.shifted_s, fix.position_ned_m - fix.shifted_ned_m
         beliefs = self._beliefs
         if not beliefs or abs(time_s - beliefs[-1].time_s) > STALE_S:
-            self._begin(time_s, seen_m, fix.covariance)
+            self._begin(time_s, seen_m, fix.covariance, np.zeros(2), FIRST_SPEED_SIGMA_MPS)
         else:
             last = self._trusted()
             dt_s = max(time_s - last.time_s, 0.0)
@@ -81,7 +82,8 @@ class SubjectFilter:
                     beliefs.clear()
                 beliefs.append(_Belief(time_s, *after))
             elif self._gives_in(time_s):
-                self._begin(time_s, seen_m, fix.covariance)
+                velocity_mps = beliefs[0].shares @ beliefs[0].states[:, 2:4]
+                self._begin(time_s, seen_m, fix.covariance, velocity_mps, KEPT_SPEED_SIGMA_MPS)
             else:
                 return False
         while time_s - beliefs[0].time_s > SPOILT_S or len(beliefs) > 200:
@@ -127,11 +129,18 @@ class SubjectFilter:
             self._doubted_since_s = time_s
         return time_s - self._doubted_since_s >= GIVE_IN_S
 
-    def _begin(self, time_s: float, seen_m: Vec3, covariance: Floats) -> None:
+    def _begin(
+        self,
+        time_s: float,
+        seen_m: Vec3,
+        covariance: Floats,
+        velocity_mps: Floats,
+        sigma_mps: float,
+    ) -> None:
         states, covariances = np.zeros((2, 6)), np.zeros((2, 6, 6))
-        states[:, :2] = seen_m[:2]
+        states[:, :2], states[:, 2:4] = seen_m[:2], velocity_mps
         for each, sigma in zip(covariances, ACCELERATION_SIGMA_MPS2, strict=True):
-            each[:] = np.diag(np.repeat((0, FIRST_SPEED_SIGMA_MPS**2, sigma**2), 2))
+            each[:] = np.diag(np.repeat((0, sigma_mps**2, sigma**2), 2))
             each[:2, :2] = covariance
         self._beliefs.clear()
         self._beliefs.append(_Belief(time_s, states, covariances, np.full(2, 0.5)))
