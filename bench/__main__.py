@@ -15,7 +15,19 @@ import typer
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "benchmarks.md"
-AREAS = ("tracking", "movers", "step", "flight", "sitl", "geolocation", "replay", "sites", "shapes")
+AREAS = (
+    "tracking",
+    "movers",
+    "step",
+    "flight",
+    "sitl",
+    "geolocation",
+    "replay",
+    "sites",
+    "shapes",
+    "service",
+    "endurance",
+)
 
 
 def source_hash() -> str:

@@ -15,7 +15,7 @@ OFF_COURSE_M = 12.0  # Farther than this, the frame has moved and the setpoint m
 YAW_LEASH_RAD = radians(45)
 YAW_RESPONSE_S = 0.3
 YAW_SPIN_UP_S = 0.4
-LONGEST_STEP_S = 0.1
+LONGEST_STEP_S = 0.3
 STILL = vec3(0.0, 0.0, 0.0)
 
 

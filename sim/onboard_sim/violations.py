@@ -86,7 +86,10 @@ def _excesses(run: list[Received]) -> Iterator[str]:
         if turn_rad > radians(LIMITS.max_yaw_rate_degps) * span_s:
             yield "turns too fast"
     if len(run) == 11:
-        bend_mps = hypot(*(velocities[10] - 2 * velocities[5] + velocities[0]))
+        # Measured from the chord, since on a real clock the middle setpoint is not midway.
+        share = (times_s[5] - times_s[0]) / max(times_s[10] - times_s[0], 1e-9)
+        chord_mps = velocities[0] + share * (velocities[10] - velocities[0])
+        bend_mps = 2 * hypot(*(chord_mps - velocities[5]))
         if bend_mps > LIMITS.max_jerk_mps3 * ((times_s[10] - times_s[0] + TRANSIT_S) / 2) ** 2:
             yield "jerks"
 
