@@ -46,6 +46,7 @@ class Calibrator:
         self._agreement = Agreement()
         self._pose: Pose | None = None
         self._mean_rate_ned = UNKNOWN_RATE  # Between the last two frames.
+        self._rough_rate = UNKNOWN_RATE
         self._ranged_downs_m: deque[float] = deque(maxlen=RANGES_KEPT)
 
     @property
@@ -123,6 +124,7 @@ class Calibrator:
         self.estimate.ned_from_cam = None
         self._agreement.see(self.clock.steady_s, None)
         self._mean_rate_ned, self.rate_ned_radps = UNKNOWN_RATE, np.zeros(3)
+        self._rough_rate = UNKNOWN_RATE
 
     def _follow_rangefinder(self, pose: Pose, home_down_m: float) -> None:
         if pose.range_down_m is None:
@@ -138,9 +140,8 @@ class Calibrator:
         """The camera's turn between the frames, in the world's axes."""
         estimate, mount, count = self.estimate, self.mount, len(flow.previous_px)
         assert estimate.ned_from_cam is not None
-        speeding_mps = pose.velocity_ned_mps - before.velocity_ned_mps
         # Velocity, since a position drifts and jumps, and its steps are too short to difference.
-        travel_m = (before.velocity_ned_mps + speeding_mps / 2) * dt_s
+        travel_m = (before.velocity_ned_mps + pose.velocity_ned_mps) * (dt_s / 2)
         if any(mount.offset_m):
             travel_m += (pose.ned_from_body - before.ned_from_body) @ mount.offset_m
         estimate.drift(dt_s, travel_m)
@@ -157,16 +158,18 @@ class Calibrator:
         lateness = (pixels[:, 1] / lens.height - 0.5) * (mount.rolling_shutter_s / dt_s)
         tilt = estimate.state[SLOPE] * -nearness
         slack_m = hypot(*travel_m) + 0.5 * dt_s
+        rough_turn = self._rough_rate * dt_s
         fit, information, evidence, noise_rad = fit_flow(
             rays,
             lateness,
             ground.ranges_m(camera_m, rays[:count]),
             tilt,
             travel_m,
-            self._mean_rate_ned * dt_s,
+            rough_turn,
             np.array((1.0, 1.0, 1.0, *[slack_m] * 3, *[0.2 * nearness] * 3)),
             POINT_NOISE_FLOOR * lens.width / lens.fx,
         )
+        self._rough_rate = rough_turn / dt_s
         if not noise_rad < MAX_POINT_NOISE * lens.width / lens.fx:
             return None
         turn_carrier = estimate.carrier_from_cam @ (fit[TURN] @ estimate.ned_from_cam)
@@ -177,5 +180,5 @@ class Calibrator:
         slope_north, slope_east = ground.slope(north_m, east_m)
         plane = vec3(tilt[0] - slope_north * nearness, tilt[1] - slope_east * nearness, nearness)
         learning = airborne and self.clock.settled
-        errors = estimate.flow_errors(travel_m, speeding_mps, plane, dt_s, learning)
+        errors = estimate.flow_errors(travel_m, plane, dt_s, learning)
         return estimate.see(fit[TURN], information, evidence, *errors)

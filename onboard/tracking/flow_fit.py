@@ -92,7 +92,8 @@ def fit_flow(
     `rays` holds the earlier frame's unit rays and then the later one's, all carried into the world
     by the earlier attitude. `lateness` is each one's exposure after its middle row's, in frame
     intervals. A point's inverse range is `1 / ranges_m + (tilt + plane) · ray`. `looseness` is the
-    prior deviation of the nine unknowns: turn, travel, plane.
+    prior deviation of the nine unknowns: turn, travel, plane. `last_turn` carries a rough turn
+    from one call to the next, NaN at first, and is updated in place.
 
     Returns the fit; the information matrix and vector of the points alone, about the fitted turn
     and the given travel and ground; and the points' scatter in radians: infinite if too few agree,
@@ -103,20 +104,21 @@ def fit_flow(
     information, evidence = np.zeros((9, 9)), np.zeros(9)
     rows, misses = np.zeros((count, 3, 9)), np.zeros((count, 3))
     weights = np.ones(count)
+    first, second = np.zeros(3), np.zeros(3)  # The rate at each frame, as a turn an interval.
     noise2 = 1e-5
     for lap in range(4):
         information[:], evidence[:] = 0.0, 0.0
         for i in range(count):
             # A rolling shutter: bring each ray to its middle row's time, at that frame's rate.
             early, late = lateness[i], lateness[count + i]
-            a, b, c = fit[0], fit[1], fit[2]
-            da, db, dc = (a - last_turn[0]) / 2, (b - last_turn[1]) / 2, (c - last_turn[2]) / 2
-            if lap == 0 or math.isnan(da):
-                da = db = dc = 0.0
             x, y, z = rays[i, 0], rays[i, 1], rays[i, 2]
-            x, y, z = _turned(x, y, z, early * (a - da), early * (b - db), early * (c - dc))
+            x, y, z = _turned(x, y, z, early * first[0], early * first[1], early * first[2])
             u, v, w = rays[count + i, 0], rays[count + i, 1], rays[count + i, 2]
-            a, b, c = a + late * (a + da), b + late * (b + db), c + late * (c + dc)
+            a, b, c = (
+                fit[0] + late * second[0],
+                fit[1] + late * second[1],
+                fit[2] + late * second[2],
+            )
             u, v, w = _turned(u, v, w, a, b, c)
 
             span = 1 + late - early
@@ -147,6 +149,13 @@ def fit_flow(
         for m in range(9):
             posterior[m, m] += 1 / looseness[m] ** 2
         step = solve(posterior, evidence)
+        if lap == 0:
+            # The rates come from the turn alone. Through a long lens the shutter's shear looks like
+            # travel, and a fit that had both to play with would feed on its own errors.
+            alone = solve(posterior[:3, :3].copy(), evidence[:3].copy())
+            for m in range(3):
+                change = 0.0 if math.isnan(last_turn[m]) else (alone[m] - last_turn[m]) / 2
+                first[m], second[m], last_turn[m] = alone[m] - change, alone[m] + change, alone[m]
         if lap == 3:
             break
         for m in range(3):

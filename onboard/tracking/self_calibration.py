@@ -56,7 +56,7 @@ TURN_NOISE_RAD = radians(0.003)
 TURN_NOISE, TRAVEL_NOISE, PLANE_NOISE = 0.005, 0.05, 0.1  # Shares of each.
 
 # Below these, noise would pass for parallax, or for a turn to be timed.
-MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(4)
+MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(2.5)
 # Telemetry's errors are taken to be this many times larger until it has agreed with the picture.
 FIRST_DOUBT, MAX_DOUBT = 4.0, 12.0
 DOUBT_LEVEL = 0.55
@@ -135,8 +135,9 @@ class SelfCalibration:
         """How an error in each state turns the `corrected` attitude, (3, SIZE)."""
         errors = _EYE[WANDER].copy()
         errors[:, MOUNT], errors[2, HEADING] = ned_from_carrier, 1
-        if hypot(*rate_ned_radps.tolist()) > MIN_RATE_RADPS:
-            errors[:, DELAY] = -rate_ned_radps
+        rate_radps = hypot(*rate_ned_radps.tolist())
+        if rate_radps > MIN_RATE_RADPS:
+            errors[:, DELAY] = rate_ned_radps * ((MIN_RATE_RADPS / rate_radps) ** 2 - 1)
         return errors
 
     def replace(self, index: int, value: float, sigma: float) -> None:
@@ -194,12 +195,11 @@ class SelfCalibration:
         self.covariance.flat[_DIAGONAL] += noise
 
     def flow_errors(
-        self, travel_m: Vec3, speeding_mps: Vec3, plane: Vec3, dt_s: float, learning: bool
+        self, travel_m: Vec3, plane: Vec3, dt_s: float, learning: bool
     ) -> tuple[Floats, Floats]:
         """How an error in each state shows in a flow fit's nine unknowns, and their own noise.
 
-        `plane` is the ground's normal over its distance, and `speeding_mps` the change of velocity
-        between the frames.
+        `plane` is the ground's normal over its distance.
         """
         assert self.ned_from_cam is not None
         travelled_m, nearness = hypot(*travel_m.tolist()), float(plane[2])
@@ -207,7 +207,7 @@ class SelfCalibration:
         effect[TRAVEL, VELOCITY] = _EYE[:3, :3] * dt_s
         effect[TRAVEL, TRAVEL_BIAS] = self.ned_from_cam / nearness
         if learning and travelled_m > MIN_SPEED_MPS * dt_s:
-            effect[TRAVEL, ATTITUDE], effect[TRAVEL, DELAY] = cross_matrix(travel_m), -speeding_mps
+            effect[TRAVEL, ATTITUDE] = cross_matrix(travel_m)
             effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), plane * -nearness
             effect[PLANE, SLOPE] = _EYE[:3, :2] * -nearness
             lasting = hypot(1 / travelled_m, CLUTTER * nearness / _SIGMA[PLANE_BIAS.start])
