@@ -106,8 +106,9 @@ class Controller:
         if target.view_rad is not None:
             forward_mps2 = self._framing.forward_mps2(pose, offset_m, target.view_rad, dt_s)
             extra_share = self._framing.extra_distance_share
+        smoothed_mps = self._law.smoothed_mps(target.velocity_ned_mps, dt_s)
         velocity_mps = self._law.velocity_ned_mps(
-            follow, gate.setpoint, *subject, bounds, extra_share
+            follow, gate.setpoint, target.position_ned_m, smoothed_mps, bounds, extra_share
         )
         if velocity_mps is not None:
             faith = (COAST_LIMIT_S - target.unseen_s) / (COAST_LIMIT_S - SLOWING_FROM_S)

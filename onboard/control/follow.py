@@ -10,12 +10,14 @@ from onboard.control.gate import Setpoint
 from onboard.control.settings import FollowSettings
 from onboard.geometry.frames import Vec3, vec3, wrap_pi
 
-RANGE_GAIN_PER_S = 0.5
+RANGE_GAIN_PER_S = 0.4
 BEARING_GAIN_PER_S = 0.3
 HEIGHT_GAIN_PER_S = 0.8
 CATCH_UP_MPS = 4.0
 SWING_MPS = 3.0
 TRAVELLING_MPS = 0.8  # Any slower, a subject's heading is noise.
+SMOOTHING_S = 1.0  # Of the feed-forward, whose every wobble would tilt the camera,
+MANOEUVRE_MPS = 1.0  # but less and less for a change in the subject's velocity beyond this.
 OVERHEAD_RADIUS_M = 5.0
 YAW_LEAD_S = 0.5  # The gate and the airframe together turn this late.
 
@@ -39,6 +41,13 @@ class FollowLaw:
         self._height_m: float | None = None
         self._bearing_rad: float | None = None
         self._course_rad: float | None = None
+        self._subject_mps = vec3(0.0, 0.0, 0.0)
+
+    def smoothed_mps(self, subject_mps: Vec3, dt_s: float) -> Vec3:
+        change_mps = subject_mps - self._subject_mps
+        lag_s = SMOOTHING_S / (1 + (hypot(*change_mps) / MANOEUVRE_MPS) ** 2)
+        self._subject_mps = self._subject_mps + dt_s / (dt_s + lag_s) * change_mps
+        return self._subject_mps
 
     def velocity_ned_mps(
         self,
