@@ -1,18 +1,50 @@
 """Follow one subject from frame to frame, and say honestly whether it is still held."""
 
+import math
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from onboard.errors import InputError
-from onboard.vision.features import CELL_PX, cut, describe
+from onboard.tracking.assistant import Assistant
+from onboard.tracking.crowd import Crowd
+from onboard.tracking.mover import Mover
+from onboard.tracking.reacquire import Gate, Search
+from onboard.tracking.tap import box_at
+from onboard.tracking.trail import Trail, box_of, in_frame
+from onboard.vision.appearance import MIN_SIDE_PX
+from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
+from onboard.vision.features import Pair
 from onboard.vision.frame import Box, Image
-from onboard.vision.kcf import CELLS, Kcf, Sample, summit
+from onboard.vision.nanotrack import Opinion
+from onboard.vision.reduce import check_image
+
+__all__ = ["Expected", "Result", "State", "Tracker", "box_at", "warm_up"]
 
 State = Literal["tracking", "coasting", "lost"]
+
+USUAL_DT_S = 1 / 30
+LOST_AFTER_S = 1.0
+COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slow.
+SPREAD_SPANS = 0.4  # How fast the search widens, in the subject's own size a frame.
+GATE_SPANS_PER_S = 1.0  # The same, beyond a ground estimate's gate.
+
+# Scores are shares of the match's usual strength.
+HOLD_SCORE = 0.42  # Below it the subject is in doubt, and the search begins.
+KEEP_SCORE = 0.85  # Above it the appearance is worth protecting.
+KEEP_FRAMES = 8
+STUCK_FRAMES = 3
+
+NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.96
+NETWORK_GAIN = 0.6
+URGENT_SCORE = 0.7
+SECONDED_SCORE = 0.4  # The network hardly tells one person from another, so the filters check.
+RESCUE_FRAMES = 6
+ASSISTED_FIT = 0
 
 
 class Expected(NamedTuple):
@@ -23,12 +55,17 @@ class Expected(NamedTuple):
 
 
 class Result(NamedTuple):
-    box: Box
-    confidence: float
+    box: Box  # Always the best guess.
+    confidence: float  # 0 to 1.
     state: State
 
 
 class Tracker:
+    """Follows what `box` (x, y, w, h) holds in `first_frame`. Frames are grey, BGR or BGRx.
+
+    `model` is a folder of NanoTrack weights. The network runs on `worker`, or in line without one.
+    """
+
     def __init__(
         self,
         first_frame: Image,
@@ -37,59 +74,193 @@ class Tracker:
         *,
         worker: Executor | None = None,
     ) -> None:
-        box = Box(*map(float, box))
-        height, width = first_frame.shape[:2]
-        if not box.overlap(Box(0, 0, width, height)) > 0:
-            raise InputError(f"The box is empty or outside the {width}×{height} frame.")
-        self._centre, self._size = np.array(box.centre), np.array(box[2:])
-        self._step_px = (self._size + 2 * np.sqrt(box.w * box.h)) / (CELLS * CELL_PX)
-        self._kcf = Kcf(self._sample(first_frame))
+        check_image(first_frame)
+        box = _checked(box, first_frame)
+        self._shape = first_frame.shape[:2]
+        centre, size = np.array(box.centre), np.maximum(box[2:], MIN_SIDE_PX)
+        self._assistant = None
+        if model is not None:
+            self._assistant = Assistant(model, first_frame, centre, size, worker)
+        self._camera = CameraMotionEstimator(keep_picture=False)
+        self._camera.update(first_frame)
+        self._trail = Trail(first_frame, centre, size, fit=model is None or bool(ASSISTED_FIT))
+        # The older of the two dates from before whatever is now going wrong began.
+        self._kept = deque([self._trail.copy()], maxlen=2)
+        self._crowd = Crowd()
+        self._objections = 0
+        # While the subject is in doubt:
+        self._search: Search | None = None
+        self._gate = Gate(centre, 0.0)
+        self._coast_px_per_s = np.zeros(2)
         self._unseen_s = 0.0
 
     def update(
         self,
         image: Image,
         *,
-        motion: Any = None,
+        motion: CameraMotion | None = None,
         dt_s: float | None = None,
         expected: Expected | None = None,
-        movers: Sequence[Any] = (),
+        movers: Sequence[Mover] = (),
     ) -> Result:
-        if self._unseen_s and expected is not None:
-            self._centre = np.array(expected.box.centre)
-        elif motion is not None and motion.current_from_previous is not None:
-            moved = motion.current_from_previous @ (*self._centre, 1)
-            self._centre = moved[:2] / moved[2]
-        shift, peak = summit(self._kcf.respond(self._sample(image)))
-        if peak > 0.2:
-            self._centre = self._centre + shift * CELL_PX * self._step_px
-            self._kcf.learn(self._sample(image), 0.03)
-            self._unseen_s = 0.0
+        """Find the subject in the next frame, `dt_s` after the last (by default 1/30 s).
+
+        The camera's `motion` is estimated here unless given. `expected` and `movers` tell the
+        subject from look-alikes once it has been hidden.
+        """
+        check_image(image)
+        if image.shape[:2] != self._shape:
+            raise InputError(
+                f"The frame size changed from {self._shape[::-1]} to {image.shape[1::-1]}. "
+                "Start a new Tracker."
+            )
+        dt_s = dt_s if dt_s is not None and 0 < dt_s < math.inf else USUAL_DT_S
+        motion = motion or self._camera.update(image)
+        trail = self._trail
+        self._crowd.movers = movers
+        if self._search is None:
+            self._gate = Gate(trail.centre, trail.span_px)
+            self._coast_px_per_s = trail.drift_px_per_s
+        score = trail.step(image, self._ground_shift(motion, trail.centre), dt_s)
+        if self._search is None:
+            if score < HOLD_SCORE or trail.stuck_frames >= STUCK_FRAMES:
+                self._search, self._unseen_s = Search(self._kept[0]), 0.0
+            else:
+                self._remember(score)
+        if self._search is not None:
+            score = self._seek(self._search, image, motion, dt_s, expected)
+        if self._assistant is not None:
+            self._consult(self._assistant, image, score)
+        return self._result(score)
+
+    def _ground_shift(self, motion: CameraMotion, point_px: Pair) -> Pair | None:
+        """How far the ground at a point moved in the picture."""
+        if motion.current_from_previous is None:
+            return None
+        moved = motion.current_from_previous @ (*point_px, 1)
+        return moved[:2] / moved[2] - point_px if moved[2] > 0.1 else None
+
+    def _remember(self, score: float) -> None:
+        trail = self._trail
+        due = trail.frames - self._kept[-1].frames >= KEEP_FRAMES
+        if due and score > KEEP_SCORE and not trail.stuck_frames:
+            self._kept.append(trail.copy())
+        self._crowd.note_strangers(box_of(trail.centre, 2 * trail.size))
+
+    def _seek(
+        self,
+        search: Search,
+        image: Image,
+        motion: CameraMotion,
+        dt_s: float,
+        expected: Expected | None,
+    ) -> float:
+        self._unseen_s += dt_s
+        trail, span_px = self._trail, search.known.span_px
+        ground_px = self._ground_shift(motion, self._gate.centre)
+        ground_px = np.zeros(2) if ground_px is None else ground_px
+        if expected is not None:
+            # The last sightings, of a half-hidden subject, may have misled the ground estimate.
+            slack_px = span_px * (0.5 + GATE_SPANS_PER_S * self._unseen_s)
+            self._gate = Gate(np.array(expected.box.centre), expected.radius_px + slack_px)
         else:
-            self._unseen_s += dt_s or 1 / 30
-        state: State = (
-            "lost" if self._unseen_s > 1 else "coasting" if self._unseen_s else "tracking"
+            self._coast_px_per_s = self._coast_px_per_s * math.exp(-dt_s / COAST_S)
+            centre = self._gate.centre + ground_px + dt_s * self._coast_px_per_s
+            radius_px = self._gate.radius_px + SPREAD_SPANS * span_px
+            self._gate = Gate(centre.clip(0, self._shape[::-1]), radius_px)
+        # The trail runs on as a guess, in case the subject has only changed its looks.
+        if not self._gate.holds(trail.centre) or trail.stuck_frames >= STUCK_FRAMES:
+            trail.alive = False
+        found = search.step(image, self._guess(), self._gate, ground_px, self._crowd)
+        if found is not None:
+            self._regain(image, found.match.centre, found.match.size, found.step_px / dt_s)
+        return search.candidate.score if search.candidate else 0.0
+
+    def _guess(self) -> Pair:
+        return self._trail.centre if self._trail.alive else self._gate.centre
+
+    def _regain(self, image: Image, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:
+        trail = self._trail
+        if not trail.alive or trail.box.overlap(box_of(centre, size)) < 0.4:
+            self._trail = self._kept[0].copy()
+            self._trail.restart(image, centre, size, velocity_px_per_s)
+            self._trail.frames = trail.frames
+            if self._assistant is not None:
+                self._assistant.forget()
+        self._search, self._objections = None, 0
+
+    def _consult(self, assistant: Assistant, image: Image, score: float) -> None:
+        trail, search = self._trail, self._search
+        centre = look_at = self._guess()
+        size = trail.size if trail.alive or search is None else search.known.size
+        if search is not None and not trail.alive and search.visited and search.frames // 4 % 2:
+            look_at = search.visited[-1]
+        urgent = score < URGENT_SCORE or self._objections > 0
+        opinion = assistant.consult(image, centre, size, urgent, look_at)
+        if opinion is None or not in_frame(image, opinion.centre):
+            return
+        opinion = opinion._replace(size=opinion.size.clip(size / 2, size * 2).clip(MIN_SIDE_PX))
+        agrees = trail.alive and trail.box.overlap(box_of(opinion.centre, opinion.size)) > 0.2
+        insists = opinion.score > NETWORK_INSISTS
+        self._objections = self._objections + 1 if insists and not agrees else 0
+        if agrees and opinion.score > NETWORK_AGREES:
+            trail.correct(image, opinion.centre, opinion.size, NETWORK_GAIN)
+            if search is not None and insists and search.frames <= RESCUE_FRAMES:
+                self._search = None
+        if insists and (self._search or self._objections >= 2) and self._seconded(image, opinion):
+            self._regain(image, opinion.centre, opinion.size, np.zeros(2))
+
+    def _seconded(self, image: Image, opinion: Opinion) -> bool:
+        if self._search is not None and not self._gate.holds(opinion.centre):
+            return False
+        known = self._kept[0]
+        match = known.appearance.find(image, opinion.centre, opinion.size)
+        return (
+            known.score(match) > SECONDED_SCORE
+            and math.dist(match.centre, opinion.centre) < known.span_px / 2
+            and not self._crowd.is_stranger(opinion.centre)
         )
-        box = Box(*(self._centre - self._size / 2).tolist(), *self._size.tolist())
-        return Result(box, min(max(peak, 0.0), 1.0), state)
 
-    def _sample(self, image: Image) -> Sample:
-        return Sample(describe(cut(image, self._centre, self._step_px, CELLS * CELL_PX)))
+    def _result(self, score: float) -> Result:
+        box, confidence, search = self._trail.box, min(max(score, 0.0), 1.0), self._search
+        state: State = "tracking"
+        if search is not None:
+            state = "coasting" if self._unseen_s < LOST_AFTER_S else "lost"
+            confidence *= HOLD_SCORE
+            if not self._trail.alive:
+                match = search.candidate.match if search.candidate else None
+                box = (
+                    box_of(match.centre, match.size)
+                    if match
+                    else box_of(self._gate.centre, search.known.size)
+                )
+        return Result(
+            _within(box, self._shape) or box,
+            confidence if search else max(confidence, HOLD_SCORE),
+            state,
+        )
 
 
-def box_at(
-    image: Image,
-    point_px: Sequence[float],
-    movers: Sequence[Any] = (),
-    radius_px: float | None = None,
-) -> Box:
-    """Grow a tap into a box."""
-    x, y = point_px
-    for mover in movers:
-        if mover.box.overlap(Box(x, y, 1, 1)):
-            return mover.box
-    radius_px = radius_px or image.shape[0] / 40
-    return Box(x - radius_px, y - radius_px, 2 * radius_px, 2 * radius_px)
+def _within(box: Box, shape: tuple[int, ...]) -> Box | None:
+    left, top = max(box.x, 0.0), max(box.y, 0.0)
+    w, h = min(box.x + box.w, shape[1]) - left, min(box.y + box.h, shape[0]) - top
+    return Box(left, top, w, h) if w > 0 and h > 0 else None
+
+
+def _checked(numbers: Sequence[float], image: Image) -> Box:
+    try:
+        box = Box(*map(float, numbers))
+    except (TypeError, ValueError):
+        raise InputError(f"A box is four numbers, x, y, w and h, not {numbers!r}.") from None
+    shown = ",".join(f"{value:g}" for value in box)
+    if not all(map(math.isfinite, box)) or min(box.w, box.h) <= 0:
+        raise InputError(f"The box {shown} has no area. Give x,y,w,h with w and h above 0.")
+    if (inside := _within(box, image.shape)) is None:
+        raise InputError(
+            f"The box {shown} is outside the {image.shape[1]}×{image.shape[0]} frame. "
+            "Give x,y,w,h in pixels from the top left."
+        )
+    return inside
 
 
 def warm_up() -> None:

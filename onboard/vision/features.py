@@ -8,27 +8,27 @@ from numpy.typing import NDArray
 from onboard.vision.frame import Image
 
 Floats = NDArray[np.float32]
+Pair = NDArray[np.float64]  # Across and down.
 
 CELL_PX = 4
 DIRECTIONS = 18
-CHANNELS = 32  # 18 signed directions, 9 unsigned, edge energy, brightness, 3 of colour.
+CHANNELS = 32  # 18 signed directions, 9 unsigned, one spare, brightness, 3 of colour.
+SPARE = 27
+ENERGY_FLOOR = 1e5  # Contrast is normalised only above it, so that ripples and noise stay faint.
 F = np.float32
 
 
-def cut(image: Image, centre: NDArray, step_px: NDArray, side: int) -> Image:
+def cut(image: Image, centre: Pair, step_px: Pair, side: int, smooth: bool = True) -> Image:
     """A square BGR patch whose pixels are `step_px` apart (across, down) in the image."""
-    fine = 2 if step_px[0] * step_px[1] > 6 else 1  # Sparse samples would alias into false edges.
+    # Sparse samples would alias into false edges.
+    fine = 2 if smooth and step_px[0] * step_px[1] > 6 else 1
     size = side * fine
-    across, down = step_px[0] / fine, step_px[1] / fine
-    image_from_patch = np.array(
-        [
-            [across, 0, centre[0] - 0.5 - across * (size - 1) / 2],
-            [0, down, centre[1] - 0.5 - down * (size - 1) / 2],
-        ]
-    )
+    across, down = float(step_px[0]) / fine, float(step_px[1]) / fine
+    left = float(centre[0]) - 0.5 - across * (size - 1) / 2
+    top = float(centre[1]) - 0.5 - down * (size - 1) / 2
     patch = cv2.warpAffine(
         image,
-        image_from_patch,
+        np.array([[across, 0, left], [0, down, top]]),
         (size, size),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
@@ -40,16 +40,26 @@ def cut(image: Image, centre: NDArray, step_px: NDArray, side: int) -> Image:
     return patch if patch.shape[2] == 3 else cv2.cvtColor(patch, cv2.COLOR_BGRA2BGR)
 
 
-def describe(patch: Image) -> Floats:
-    """Features as [row, column, channel], one for each cell of the patch."""
-    cells = patch.shape[0] // CELL_PX
-    features = np.empty((cells, cells, CHANNELS), F)
-    means = cv2.resize(patch, (cells, cells), interpolation=cv2.INTER_AREA)
-    _normalise(_histograms(patch), means, features)
+def halved(image: NDArray) -> NDArray:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def describe(patches: Image) -> Floats:
+    """Features as [patch, row, column, channel], of square patches stacked one above another."""
+    return _describe(patches, halved(halved(patches)))
+
+
+@njit(cache=True, nogil=True)
+def _describe(patches: Image, means: Image) -> Floats:
+    side, cells = patches.shape[1], means.shape[1]
+    features = np.zeros((len(patches) // side, cells, cells, CHANNELS), F)
+    for i in range(len(features)):
+        histograms = _histograms(patches[i * side : (i + 1) * side])
+        _normalise(histograms, means[i * cells : (i + 1) * cells], features[i])
     return features
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def _histograms(patch: Image) -> Floats:
     """Gradient strength by direction, shared between neighbouring cells; one cell of border."""
     side = patch.shape[0]
@@ -99,7 +109,7 @@ def _histograms(patch: Image) -> Floats:
     return histograms.reshape(cells + 2, cells + 2, DIRECTIONS)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def _normalise(histograms: Floats, means: Image, features: Floats) -> None:
     """Divide each cell by the contrast around it, clip it, and add its colour."""
     cells = features.shape[0]
@@ -116,7 +126,7 @@ def _normalise(histograms: Floats, means: Image, features: Floats) -> None:
     for y in range(cells + 1):
         for x in range(cells + 1):
             block = energy[y, x] + energy[y, x + 1] + energy[y + 1, x] + energy[y + 1, x + 1]
-            gain[y, x] = F(1) / np.sqrt(block + F(2000))  # Sensor noise is not texture.
+            gain[y, x] = F(1) / np.sqrt(block + F(ENERGY_FLOOR))
     clip = F(0.2)
     for y in range(cells):
         for x in range(cells):
@@ -134,13 +144,9 @@ def _normalise(histograms: Floats, means: Image, features: Floats) -> None:
                 features[y, x, d] = F(0.5) * (total + min(v * g3, clip))
     for y in range(cells):
         for x in range(cells):
-            total = F(0)
-            for d in range(half):
-                total += features[y, x, DIRECTIONS + d]
             blue, green, red = F(means[y, x, 0]), F(means[y, x, 1]), F(means[y, x, 2])
             light = blue + green + red
             tint = F(3) / (light + F(60))
-            features[y, x, 27] = F(0.25) * total
             features[y, x, 28] = light * F(1 / 765) - F(0.5)
             features[y, x, 29] = (red - light * F(1 / 3)) * tint
             features[y, x, 30] = (green - light * F(1 / 3)) * tint

@@ -5,9 +5,10 @@ A spectrum is [row frequency, real or imaginary, column frequency, channel].
 """
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
-from onboard.vision.features import Floats
+from onboard.vision.features import Floats, Pair
 
 
 class Fourier:
@@ -15,13 +16,13 @@ class Fourier:
 
     def __init__(self, cells: int, at: NDArray, taper: NDArray | float = 1.0) -> None:
         self._side, self._cells, self._rows = len(at), cells, cells // 2 + 1
-        self.row_turns = np.arange(self._rows) / cells
-        self.column_turns = np.fft.fftfreq(cells)
-        down = np.exp(-2j * np.pi * np.outer(self.row_turns, at)) * taper
-        across = np.exp(-2j * np.pi * np.outer(self.column_turns, at)) * taper
+        row_turns = np.arange(self._rows) / cells
+        column_turns = np.fft.fftfreq(cells)
+        down = np.exp(-2j * np.pi * np.outer(row_turns, at)) * taper
+        across = np.exp(-2j * np.pi * np.outer(column_turns, at)) * taper
         down = np.stack([down.real, down.imag], axis=1).reshape(-1, len(at))
         across = np.block([[across.real, -across.imag], [across.imag, across.real]])
-        mirrored = np.where((self.row_turns == 0) | (self.row_turns == 0.5), 1, 2).repeat(2)
+        mirrored = np.where((row_turns == 0) | (row_turns == 0.5), 1, 2).repeat(2)
         self._down, self._across = down.astype(np.float32), across.astype(np.float32)
         self._up = np.ascontiguousarray(down.T * mirrored / cells**2, np.float32)
         self._back = np.ascontiguousarray(self._across.T)
@@ -50,3 +51,45 @@ def shifts(cells: int, per_cell: int = 1) -> NDArray:
 
 def hann(cells: int) -> NDArray:
     return np.cos(np.pi * centred(cells) / cells) ** 2
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def correlate(a: Floats, b: Floats) -> Floats:
+    """The spectrum of the cross-correlation of two spectra, summed over channels."""
+    rows, _, columns, channels = a.shape
+    out = np.empty((rows, 2, columns), np.float32)
+    for y in range(rows):
+        for x in range(columns):
+            real = imaginary = np.float32(0)
+            for c in range(channels):
+                real += a[y, 0, x, c] * b[y, 0, x, c] + a[y, 1, x, c] * b[y, 1, x, c]
+                imaginary += a[y, 0, x, c] * b[y, 1, x, c] - a[y, 1, x, c] * b[y, 0, x, c]
+            out[y, 0, x], out[y, 1, x] = real, imaginary
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def recentred(spectrum: Floats, shift_cells: Pair) -> Floats:
+    """The spectrum of the same maps, moved so that `shift_cells` from the middle is the middle."""
+    rows, _, columns, channels = spectrum.shape
+    out = np.empty_like(spectrum)
+    for y in range(rows):
+        for x in range(columns):
+            across = x if x < columns // 2 else x - columns
+            angle = 2 * np.pi * (y * shift_cells[1] + across * shift_cells[0]) / columns
+            cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
+            for c in range(channels):
+                real, imaginary = spectrum[y, 0, x, c], spectrum[y, 1, x, c]
+                out[y, 0, x, c] = real * cos - imaginary * sin
+                out[y, 1, x, c] = real * sin + imaginary * cos
+    return out
+
+
+def summit(response: Floats) -> tuple[Pair, tuple[int, int]]:
+    """The highest point as (across, down) from the middle, between samples, and its index."""
+    side = len(response)
+    y, x = divmod(int(response.argmax()), side)
+    at = response.item
+    sides = (at(y, x - 1), at(y, (x + 1) % side)), (at(y - 1, x), at((y + 1) % side, x))
+    dx, dy = (0.5 * (b - a) / max(2 * at(y, x) - a - b, 1e-9) for a, b in sides)
+    return np.array([x + dx - side // 2, y + dy - side // 2]), (y, x)

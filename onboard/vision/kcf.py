@@ -2,72 +2,69 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from onboard.vision.features import Floats
-from onboard.vision.fourier import Fourier, centred, hann, shifts
+from onboard.vision.features import Floats, Pair
+from onboard.vision.fourier import Fourier, centred, correlate, hann, recentred, shifts
 
-CELLS = 24
-_FEATURES = Fourier(CELLS, centred(CELLS), hann(CELLS))
+CELLS = 24  # The side of the search window.
+LABEL_CELLS = 0.85
+KERNEL_WIDTH = 0.5
+RIDGE = 1e-2
+
+WINDOW = Fourier(CELLS, centred(CELLS), hann(CELLS))
 _MAPS = Fourier(CELLS, shifts(CELLS))
-_BELL = np.exp(-0.5 * (shifts(CELLS) / 0.8) ** 2).astype(np.float32)
-_LABEL = _MAPS.forward(np.outer(_BELL, _BELL))[:, :1]
-_TAPER = np.outer(hann(CELLS), hann(CELLS)).astype(np.float32)[..., None]
+_BELL = np.exp(-0.5 * (shifts(CELLS) / LABEL_CELLS) ** 2).astype(np.float32)
+LABEL = _MAPS.forward(np.outer(_BELL, _BELL))[:, :1].copy()  # Symmetric, so it is real.
 
 
-class Sample:
-    """A window's features, ready to be compared."""
+class Template:
+    """The running mean of the window's spectrum, and how much each part of it varies."""
 
-    def __init__(self, features: Floats) -> None:
-        self.spectrum = _FEATURES.forward(features)
+    def __init__(self, spectrum: Floats) -> None:
+        self.mean = spectrum
+        self.variance = np.zeros_like(spectrum[:, 0])
+
+    def learn(self, spectrum: Floats, shift_cells: Pair, rate: float) -> None:
+        """The subject lies `shift_cells` from the middle: a phase ramp saves a second sample."""
+        new = recentred(spectrum, shift_cells)
+        self.mean, self.variance = _blend(self.mean, self.variance, new, np.float32(rate))
+
+    def recentre(self, shift_cells: Pair) -> None:
+        self.mean = recentred(self.mean, shift_cells)
 
 
 class Kcf:
-    def __init__(self, sample: Sample) -> None:
-        self._template = sample.spectrum.copy()
-        self._weights = self._solve(sample)
+    """Ridge regression over every cyclic shift of a template."""
 
-    def learn(self, sample: Sample, rate: float) -> None:
-        self._template += rate * (sample.spectrum - self._template)
-        self._weights += rate * (self._solve(sample) - self._weights)
+    def __init__(self, template: Floats) -> None:
+        self._template = template
+        own = _MAPS.inverse(correlate(template, template))
+        self._energy = own[CELLS // 2, CELLS // 2]
+        self._weights = LABEL / (_gaussian(2 * (self._energy - own))[:, :1] + np.float32(RIDGE))
 
-    def respond(self, sample: Sample) -> Floats:
-        return _MAPS.inverse(_kernel(self._template, sample.spectrum) * self._weights)
+    def respond(self, spectrum: Floats) -> Floats:
+        """The spectrum of the response to a window."""
+        cross = _MAPS.inverse(correlate(self._template, spectrum))
+        energy = _MAPS.inverse(correlate(spectrum, spectrum))[CELLS // 2, CELLS // 2]
+        return _gaussian(self._energy + energy - 2 * cross) * self._weights
 
-    @staticmethod
-    def _solve(sample: Sample) -> Floats:
-        return _LABEL / (_kernel(sample.spectrum, sample.spectrum)[:, :1] + 1e-4)
 
-
-def _kernel(a: Floats, b: Floats) -> Floats:
-    cross = _MAPS.inverse(correlate(a, b))
-    own = _MAPS.inverse(correlate(a, a) + correlate(b, b))[CELLS // 2, CELLS // 2]
-    return _MAPS.forward(np.exp(np.minimum(2 * cross - own, 0) / (0.25 * CELLS**2 * 32)))
+def _gaussian(squared_distance: Floats) -> Floats:
+    return _MAPS.forward(np.exp(squared_distance * (-1 / (KERNEL_WIDTH * CELLS) ** 2)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def correlate(a: Floats, b: Floats) -> Floats:
-    """The spectrum of the cross-correlation of two spectra, summed over channels."""
-    rows, _, columns, channels = a.shape
-    out = np.empty((rows, 2, columns), np.float32)
+def _blend(mean: Floats, variance: Floats, new: Floats, rate: float) -> tuple[Floats, Floats]:
+    mean, variance = mean.copy(), variance.copy()
+    rows, _, columns, channels = mean.shape
     for y in range(rows):
         for x in range(columns):
-            real = imaginary = np.float32(0)
             for c in range(channels):
-                real += a[y, 0, x, c] * b[y, 0, x, c] + a[y, 1, x, c] * b[y, 1, x, c]
-                imaginary += a[y, 0, x, c] * b[y, 1, x, c] - a[y, 1, x, c] * b[y, 0, x, c]
-            out[y, 0, x], out[y, 1, x] = real, imaginary
-    return out
-
-
-def summit(response: Floats) -> tuple[NDArray, float]:
-    """The highest point as (across, down) from the middle, between samples, and its height."""
-    side = len(response)
-    y, x = divmod(int(response.argmax()), side)
-    top = float(response[y, x])
-    sides = (
-        (response[y, x - 1], response[y, (x + 1) % side]),
-        (response[y - 1, x], response[(y + 1) % side, x]),
-    )
-    fine = [0.5 * (after - before) / max(2 * top - before - after, 1e-9) for before, after in sides]
-    return np.array([x + fine[0], y + fine[1]], float) - side // 2, top
+                real = new[y, 0, x, c] - mean[y, 0, x, c]
+                imaginary = new[y, 1, x, c] - mean[y, 1, x, c]
+                mean[y, 0, x, c] += rate * real
+                mean[y, 1, x, c] += rate * imaginary
+                # The small term keeps a channel that never varies from turning denormal, and slow.
+                square = real * real + imaginary * imaginary + np.float32(1e-12)
+                variance[y, x, c] += rate * (square - variance[y, x, c])
+    return mean, variance

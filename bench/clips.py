@@ -1,0 +1,53 @@
+"""The labelled single-subject clips, and how a tracker's boxes are scored on them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Clip:
+    folder: Path
+    aerial: bool
+    tuning: bool  # Every other clip, by name. The rest are held out.
+    truth: NDArray  # x, y, w, h for each frame; NaN while the subject is hidden.
+
+
+class Score(NamedTuple):
+    precision: float
+    auc: float
+    false_lock: float
+    reported: float  # Of the frames that show the subject, the share called `tracking`.
+
+
+def load_clips(data: Path) -> list[Clip]:
+    return [
+        Clip(
+            folder,
+            json.loads((folder / "meta.json").read_text())["aerial"],
+            index % 2 == 0,
+            np.loadtxt(folder / "groundtruth.txt", delimiter=","),
+        )
+        for index, folder in enumerate(sorted((data / "clips").iterdir()))
+    ]
+
+
+def score(boxes: NDArray, tracking: NDArray, truth: NDArray) -> Score:
+    shown = np.isfinite(truth[:, 0])
+    low = np.maximum(boxes[:, :2], truth[:, :2])
+    high = np.minimum(boxes[:, :2] + boxes[:, 2:], truth[:, :2] + truth[:, 2:])
+    shared = (high - low).clip(0).prod(axis=1)
+    overlap = np.nan_to_num(
+        shared / (boxes[:, 2:].prod(axis=1) + truth[:, 2:].prod(axis=1) - shared)
+    )
+    miss_px = np.hypot(*(boxes[:, :2] + boxes[:, 2:] / 2 - truth[:, :2] - truth[:, 2:] / 2).T)
+    return Score(
+        float(np.mean(miss_px[shown] <= 20)),
+        float(np.mean(overlap[shown, None] > np.linspace(0, 1, 21))),
+        float(np.mean(overlap[tracking] == 0)),
+        float(np.mean(tracking[shown])),
+    )

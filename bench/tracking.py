@@ -1,0 +1,197 @@
+"""Our trackers beside OpenCV's on real footage, and what each technique buys and costs."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+
+from bench.clips import Clip, Score, load_clips, score
+from onboard.files.video import VideoReader
+from onboard.tracking.tracker import Tracker
+from onboard.vision.camera_motion import NO_POINTS, CameraMotion
+from onboard.vision.frame import Image
+from onboard.vision.nanotrack import model_files
+
+BATCH = 16  # Frames decoded at once: trackers take turns, so that load falls on all alike.
+QUICK_CSRT_FRAMES = 32
+
+Step = Callable[[Image], tuple[Sequence[float], bool, bool]]  # Box, tracking, counts for time.
+Start = Callable[[Image, Sequence[float]], Step]
+
+_STILL = CameraMotion(None, NO_POINTS, NO_POINTS, (0, 0), None)
+WITHOUT = {
+    "camera motion, and the motion evidence that needs it": {
+        "vision.camera_motion.CameraMotionEstimator.update": lambda self, image: _STILL
+    },
+    "the Gaussian kernel's vote": {"vision.appearance.KCF_SHARE": 0.0},
+    "the masked filter": {"vision.appearance.KCF_SHARE": 1.0},
+    "the colour vote": {"vision.appearance.COLOUR_WEIGHT": 0.0},
+    "the scale filter": {"vision.scale_filter.ScaleFilter.measure": lambda *_: 1.0},
+    "fitting the outline": {"vision.outline.Outline.measure": lambda *_: np.zeros((2, 2))},
+    "motion evidence in the outline": {
+        "vision.outline.Outline.favour_moving": lambda self, salient, *_: salient
+    },
+    "doubt and re-acquisition": {"tracking.tracker.HOLD_SCORE": -1e9},
+}
+
+
+class Entrant(NamedTuple):
+    start: Start
+    changes: dict[str, Any] | None = None  # To names under `onboard.`, while it runs.
+    frames: int | None = None  # Timed on this many only, and not scored.
+
+
+class Run(NamedTuple):
+    clip: Clip
+    score: Score | None
+    ms: float
+
+
+def ours(model: Path | None, image: Image, box: Sequence[float]) -> Step:
+    tracker = Tracker(image, box, model)
+
+    def step(image: Image) -> tuple[Sequence[float], bool, bool]:
+        result = tracker.update(image)
+        return result.box, result.state == "tracking", True
+
+    return step
+
+
+def peer(create: Callable[[], Any], image: Image, box: Sequence[float]) -> Step:
+    tracker, last = create(), [box]
+    tracker.init(image, tuple(round(value) for value in box))
+
+    def step(image: Image) -> tuple[Sequence[float], bool, bool]:
+        found, box = tracker.update(image)
+        last[0] = box if found else last[0]
+        return last[0], found, found
+
+    return step
+
+
+def nanotrack(model: Path) -> Any:
+    settings = cv2.TrackerNano_Params()
+    settings.backbone, settings.neckhead = map(str, model_files(model))
+    return cv2.TrackerNano_create(settings)
+
+
+@contextmanager
+def changed(changes: dict[str, Any] | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, value in (changes or {}).items():
+            stack.enter_context(patch(f"onboard.{name}", value))
+        yield
+
+
+def race(clip: Clip, entrants: dict[str, Entrant]) -> dict[str, Run]:
+    frames = (image for _, image in VideoReader(clip.folder / "video.mp4"))
+    first, steps = next(frames), {}
+    rows = {name: [(clip.truth[0], True, np.nan)] for name in entrants}
+    for name, entrant in entrants.items():
+        with changed(entrant.changes):
+            steps[name] = entrant.start(first, clip.truth[0].tolist())
+    while batch := [image for _, image in zip(range(BATCH), frames, strict=False)]:
+        for name, entrant in entrants.items():
+            if len(rows[name]) > (entrant.frames or np.inf):
+                continue
+            with changed(entrant.changes):
+                for image in batch:
+                    began_s = time.thread_time()
+                    box, tracking, timed = steps[name](image)
+                    rows[name].append(
+                        (box, tracking, time.thread_time() - began_s if timed else np.nan)
+                    )
+    runs = {}
+    for name, entrant in entrants.items():
+        boxes, tracking, seconds = map(np.array, zip(*rows[name], strict=True))
+        scored = None if entrant.frames else score(boxes, tracking, clip.truth)
+        timed = seconds[np.isfinite(seconds)]
+        runs[name] = Run(clip, scored, 1e3 * timed.mean() if len(timed) else np.nan)
+    return runs
+
+
+def mean_ms(runs: list[Run]) -> float:
+    return float(np.exp(np.nanmean(np.log([run.ms for run in runs]))))
+
+
+def mean_score(runs: list[Run], aerial: bool, tuning: bool | None = None) -> Score:
+    chosen = [r for r in runs if r.clip.aerial == aerial and tuning in (None, r.clip.tuning)]
+    return Score(*np.mean([run.score or [np.nan] * 4 for run in chosen], axis=0))
+
+
+def line(*cells: str) -> str:
+    return "| " + " | ".join(cells).replace("nan / nan", "–").replace("nan%", "–") + " |"
+
+
+def comparison(name: str, runs: list[Run]) -> str:
+    drone, otb = mean_score(runs, True), mean_score(runs, False)
+    tuned, held = (mean_score(runs, True, tuning).auc for tuning in (True, False))
+    return line(
+        name,
+        f"{drone.precision:.3f} / {drone.auc:.3f}",
+        f"{tuned:.3f} / {held:.3f}",
+        f"{otb.precision:.3f} / {otb.auc:.3f}",
+        f"{drone.false_lock:.1%}",
+        f"{drone.reported:.0%}",
+        f"{mean_ms(runs):.2f}",
+    )
+
+
+def ablation(name: str, runs: list[Run], default: list[Run]) -> str:
+    halves = [(True, True), (True, False), (False, None)]
+    gains = [mean_score(default, *half).auc - mean_score(runs, *half).auc for half in halves]
+    cost_ms = mean_ms(default) - mean_ms(runs)
+    return line(name[0].upper() + name[1:], *(f"{gain:+.3f}" for gain in gains), f"{cost_ms:+.2f}")
+
+
+def run(data: Path | None, full: bool) -> str:
+    heading = "## Tracking one subject\n\n"
+    if data is None:
+        return heading + "Skipped: it needs the labelled clips (`ONBOARD_DATA`)."
+    cv2.setNumThreads(1)
+    model = data / "models/nanotrack"
+    entrants = {
+        "**Default**": Entrant(partial(ours, None)),
+        "**Assisted**": Entrant(partial(ours, model)),
+        "OpenCV KCF": Entrant(partial(peer, cv2.TrackerKCF_create)),
+        "OpenCV CSRT": Entrant(
+            partial(peer, cv2.TrackerCSRT_create), frames=None if full else QUICK_CSRT_FRAMES
+        ),
+        "OpenCV NanoTrack": Entrant(partial(peer, partial(nanotrack, model))),
+    }
+    variants = {name: Entrant(partial(ours, None), changes) for name, changes in WITHOUT.items()}
+    races = [race(clip, entrants | (variants if full else {})) for clip in load_clips(data)]
+    runs = {name: [each[name] for each in races] for name in races[0]}
+    ms = {name.strip("*"): mean_ms(runs[name]) for name in entrants}
+    lines = [
+        "One pass from the first box, on 16 clips filmed from drones and 8 from OTB, which count",
+        "equally. Precision: centre within 20 px. AUC: mean success over 21 overlap thresholds.",
+        "False lock: drone frames called `tracking` whose box misses the subject. Times are for all",
+        "of `update` on one thread, averaged geometrically over clips; a peer's failed updates are",
+        "not timed. Constants were swept on every other clip (the tuning half).",
+        "",
+        "| Tracker | Drone precision / AUC | Drone AUC, tuning / held out | OTB precision / AUC "
+        "| False lock | Called `tracking` | ms |",
+        "|---|---|---|---|---|---|---|",
+        *(comparison(name, runs[name]) for name in entrants),
+        "",
+        f"The default is {ms['OpenCV KCF'] / ms['Default']:.1f}× as fast as OpenCV's KCF, and the "
+        f"assisted tracker {ms['OpenCV NanoTrack'] / ms['Assisted']:.1f}× as fast as its NanoTrack.",
+    ]
+    if full:
+        lines += [
+            "",
+            "What each technique adds to the default tracker, found by taking it out. One clip lost",
+            "or kept moves a half's AUC by about 0.05.",
+            "",
+            "| Technique | Drone AUC, tuning | Drone AUC, held out | OTB AUC | ms |",
+            "|---|---|---|---|---|",
+            *(ablation(name, runs[name], runs["**Default**"]) for name in variants),
+        ]
+    return heading + "\n".join(lines)

@@ -1,0 +1,103 @@
+"""One unbroken run of matches: a box, its motion over the ground, and what it holds."""
+
+import math
+from copy import copy
+
+import numpy as np
+
+from onboard.vision.appearance import Appearance, Match
+from onboard.vision.features import Pair
+from onboard.vision.frame import Box, Image
+
+END_SCORE = 0.2  # Of the usual strength. Below it there is nothing left to follow.
+TRUST_SCORE = 0.6  # Learning slows from here down.
+USUAL_RATE = 0.03
+LEAST_USUAL = 0.25  # Or a selection of blank ground would match blank ground as well as ever.
+MOVING_SPANS_PER_S = 1.2
+
+
+class Trail:
+    """If `fit`, the box is drawn to the subject's outline. `alive` turns false for good."""
+
+    def __init__(self, image: Image, centre: Pair, size: Pair, fit: bool) -> None:
+        self.appearance = Appearance(image, centre, size)
+        self.centre, self.size = centre, size
+        self.alive = True
+        self.frames = 0
+        self.stuck_frames = 0  # For which a mover has stood still and looked like something else.
+        self.drift_px_per_s = np.zeros(2)  # Over the ground, averaged over about ten frames.
+        self._velocity_px_per_s = np.zeros(2)
+        self._has_moved = False
+        self._fit = fit
+        # No later frame matches as well as the one that was learnt.
+        self._usual = max(0.8 * self.appearance.find(image, centre, size).strength, LEAST_USUAL)
+
+    @property
+    def box(self) -> Box:
+        return box_of(self.centre, self.size)
+
+    @property
+    def span_px(self) -> float:
+        return math.sqrt(self.size[0] * self.size[1])
+
+    def score(self, match: Match) -> float:
+        return match.strength / self._usual
+
+    def step(self, image: Image, ground_px: Pair | None, dt_s: float) -> float:
+        """Follow into the next frame, in which the ground moved `ground_px`; return the score."""
+        if not self.alive:
+            return 0.0
+        self.frames += 1
+        carried = self.centre if ground_px is None else self.centre + ground_px
+        predicted = carried + 0.9 * dt_s * self._velocity_px_per_s
+        predicted = np.minimum(np.maximum(predicted, 0), image.shape[1::-1])
+        match = self.appearance.find(image, predicted, self.size)
+        score = self.score(match)
+        if score < END_SCORE or not in_frame(image, match.centre):
+            self.alive = False
+            return 0.0
+        seen, first = (match.centre - carried) / dt_s, 1 / self.frames
+        self._velocity_px_per_s = _toward(self._velocity_px_per_s, seen, max(0.5, first))
+        self.drift_px_per_s = _toward(self.drift_px_per_s, seen, max(0.1, first))
+        # A filter that slides off onto the ground learns it, and is soon as sure as ever.
+        moving = math.hypot(*self.drift_px_per_s) > MOVING_SPANS_PER_S * self.span_px
+        self._has_moved |= moving
+        stuck = self._has_moved and not moving and not self.appearance.familiar(match)
+        self.stuck_frames = self.stuck_frames + 1 if stuck else 0
+
+        trust = min((score - END_SCORE) / (TRUST_SCORE - END_SCORE), 1.0)
+        self.centre, self.size = self.appearance.follow(image, match, ground_px, trust, self._fit)
+        rate = trust * max(USUAL_RATE, 1 / (self.frames + 2))
+        self._usual = max(self._usual + rate * (match.strength - self._usual), LEAST_USUAL)
+        return score
+
+    def correct(self, image: Image, centre: Pair, size: Pair, gain: float) -> None:
+        """Move part of the way to a better box round the same subject."""
+        moved_px = gain * (centre - self.centre)
+        self.centre, self.size = self.centre + moved_px, self.size * (size / self.size) ** gain
+        self.appearance.adopt(image, self.centre, self.size, moved_px)
+        self._has_moved = False
+
+    def restart(self, image: Image, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:
+        self.centre, self.size = centre, size
+        self._velocity_px_per_s = self.drift_px_per_s = velocity_px_per_s
+        self._has_moved = False
+        self.appearance.adopt(image, centre, size, np.zeros(2))
+
+    def copy(self) -> "Trail":
+        twin = copy(self)
+        twin.appearance = self.appearance.copy()
+        return twin
+
+
+def box_of(centre: Pair, size: Pair) -> Box:
+    (x, y), (w, h) = centre.tolist(), size.tolist()
+    return Box(x - w / 2, y - h / 2, w, h)
+
+
+def in_frame(image: Image, point_px: Pair) -> bool:
+    return bool(0 <= point_px[0] <= image.shape[1] and 0 <= point_px[1] <= image.shape[0])
+
+
+def _toward(old: Pair, new: Pair, rate: float) -> Pair:
+    return old + rate * (new - old)

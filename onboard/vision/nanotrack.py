@@ -1,0 +1,89 @@
+"""The NanoTrack v2 network (Chu, SiamTrackers), run through OpenCV."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from onboard.errors import InputError
+from onboard.vision.features import Floats, Pair, cut
+from onboard.vision.frame import Image
+
+FILES = ("nanotrack_backbone_sim.onnx", "nanotrack_head_sim.onnx")
+TEMPLATE_PX, SEARCH_PX = 127, 255
+CELLS, STRIDE_PX = 16, 16
+NEAR_WEIGHT = 0.45
+SHAPE_PENALTY = 0.15
+_ADVICE = "Name the folder that holds NanoTrack v2's two ONNX files (see docs/tracking.md)."
+
+_AT = (np.arange(CELLS) - CELLS // 2) * STRIDE_PX
+_GRID = np.stack(np.meshgrid(_AT, _AT)).reshape(2, -1)
+_NEAR = np.cos(np.pi * _GRID / (CELLS * STRIDE_PX)).prod(axis=0) ** 2
+
+
+class Crop(NamedTuple):
+    patch: Image
+    centre: Pair
+    size: Pair
+    step_px: float
+
+
+class Opinion(NamedTuple):
+    centre: Pair
+    size: Pair
+    score: float
+
+
+def model_files(folder: str | Path) -> list[Path]:
+    paths = [Path(folder).expanduser() / name for name in FILES]
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"There is no {path}. {_ADVICE}")
+    return paths
+
+
+def crop(image: Image, centre: Pair, size: Pair, side: int) -> Crop:
+    """The framing that the network was trained on: the box, with half its perimeter's mean added."""
+    step_px = float(np.sqrt((size + size.mean()).prod())) / TEMPLATE_PX
+    patch = cut(image, centre, np.full(2, step_px), side, smooth=False)
+    return Crop(patch, centre, size, step_px)
+
+
+class NanoTrack:
+    def __init__(self, files: list[Path], subject: Crop) -> None:
+        try:
+            # A network replans whenever its input changes size, so each size has its own.
+            once, self._backbone, self._head = (
+                cv2.dnn.readNetFromONNX(str(path)) for path in (files[0], *files)
+            )
+            self._template = _features(once, subject)
+            self._run(np.zeros((1, self._template.shape[1], CELLS, CELLS), np.float32))
+        except cv2.error:
+            raise InputError(
+                f"{files[0].parent} holds a damaged or other model. {_ADVICE}"
+            ) from None
+
+    def locate(self, window: Crop) -> Opinion:
+        classes, reach = self._run(_features(self._backbone, window))
+        score = 0.5 + 0.5 * np.tanh((classes[1] - classes[0]) / 2)
+        sizes = (reach[:2] + reach[2:]) * window.step_px
+        change = np.abs(np.log(sizes / window.size[:, None] + 1e-9)).sum(axis=0)
+        best = (
+            score * np.exp(-SHAPE_PENALTY * change) * (1 - NEAR_WEIGHT) + NEAR_WEIGHT * _NEAR
+        ).argmax()
+        offset = _GRID[:, best] + (reach[2:, best] - reach[:2, best]) / 2
+        centre = window.centre + offset * window.step_px
+        return Opinion(centre, sizes[:, best].astype(float), float(score[best]))
+
+    def _run(self, features: Floats) -> tuple[Floats, Floats]:
+        """For each cell: two class scores, and the reach to the left, top, right and bottom."""
+        self._head.setInput(self._template, "input1")
+        self._head.setInput(features, "input2")
+        classes, reach = self._head.forward(["output1", "output2"])
+        return classes.reshape(2, -1), reach.reshape(4, -1)
+
+
+def _features(backbone: cv2.dnn.Net, window: Crop) -> Floats:
+    backbone.setInput(window.patch.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C"))
+    return backbone.forward().copy()
