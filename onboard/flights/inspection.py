@@ -20,7 +20,7 @@ def inspect(path: Path) -> dict[str, Any]:
 def _log(path: Path) -> dict[str, Any]:
     log = read_log(path)
     streams = {"position": log.position, "attitude": log.attitude_rad, "gimbal": log.gimbal_rad}
-    summary = {
+    summary: dict[str, Any] = {
         "kind": log.kind,
         "duration_s": round(log.duration_s, 3),
         "first": _fix(log.position, 0),

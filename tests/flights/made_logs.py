@@ -51,7 +51,7 @@ def tlog(seconds, version=2, signed=False, no_fix_s=0, jitter_s=0.0, filler=0):
 
 def dataflash(seconds, no_fix_s=0, filler=0):
     forms = {
-        "GPS": (1, "QBBLLeB", "<QBBiiiB", "TimeUS,I,Status,Lat,Lng,Alt,U"),
+        "GPS": (1, "QBBLLeBHI", "<QBBiiiBHI", "TimeUS,I,Status,Lat,Lng,Alt,U,GWk,GMS"),
         "POS": (2, "QLLff", "<Qiiff", "TimeUS,Lat,Lng,Alt,RelHomeAlt"),
         "ATT": (3, "QccC", "<QhhH", "TimeUS,Roll,Pitch,Yaw"),
         "MNT": (4, "QBffff", "<QBffff", "TimeUS,I,Roll,Pitch,YawB,YawE"),
@@ -76,9 +76,10 @@ def dataflash(seconds, no_fix_s=0, filler=0):
         (lat, lon, height_m), angles = state(time_s)
         fixed = time_s >= no_fix_s
         place = round((lat if fixed else lat + 0.01) * 1e7), round(lon * 1e7)
+        alt_cm, week = round((ALT + height_m) * 100), (2200, 1000 + 100 * tick)
         parts += [
-            record("GPS", boot_us, 0, 3 if fixed else 1, *place, round((ALT + height_m) * 100), 1),
-            record("GPS", boot_us, 1, 1, 0, 0, 0, 0),
+            record("GPS", boot_us, 0, 3 if fixed else 1, *place, alt_cm, 1, *week),
+            record("GPS", boot_us, 1, 1, 0, 0, 0, 0, *week),
             record("POS", boot_us, *place, ALT + height_m, height_m),
             record("ATT", boot_us, *(round(math.degrees(each) * 100) for each in angles)),
             record("MNT", boot_us, 0, 0, -40, math.nan, 75),

@@ -78,6 +78,27 @@ def test_a_gimbals_flags_say_what_its_yaw_counts_from(read, flags, from_north):
     np.testing.assert_allclose(log.gimbal_rad.values, [(0, -0.5, 2.0, from_north)], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"MNT1_TYPE": 1.0},
+        {"MNT_MODE_OUT": 0.0, "MNT_DO_STAB": np.int32(1).view(np.float32).item()},
+    ],
+)
+def test_a_servo_gimbals_angles_count_from_the_airframe(read, parameters):
+    link, (_, (roll, pitch, _)) = made.mavlink2.MAVLink(None, 7, 1), made.state(1.9)
+    turn = quaternion_from_euler(0, -0.5, 2.0)
+    messages = [link.gimbal_device_attitude_status_encode(0, 0, 6900, 64, turn, 0, 0, 0, 0)]
+    messages += [link.param_value_encode(k.encode(), v, 6, 9, 0) for k, v in parameters.items()]
+
+    log = read(".tlog", made.tlog(2) + b"".join(made.stamped(link, it, 1.9) for it in messages))
+
+    *angles, from_north = log.gimbal_rad.values[0]
+    expected = rotation_from_euler(roll, pitch, 0) @ rotation_from_euler(0, -0.5, 2.0)
+    np.testing.assert_allclose(rotation_from_euler(*angles), expected, atol=1e-5)
+    assert not from_north
+
+
 @given(st.floats(-3, 3), st.sampled_from([-math.pi / 2, -1.2, 0.0, 0.7]), st.floats(-3, 3))
 @settings(max_examples=30)
 def test_angles_from_a_quaternion_give_its_rotation_even_straight_down(roll, pitch, yaw):

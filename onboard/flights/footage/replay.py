@@ -29,6 +29,7 @@ from onboard.records import Sighting
 from onboard.tracking.settings import MountSettings
 from onboard.vision.frame import Box, Frame
 
+USUAL_SHUTTER_S = 0.02  # Drone cameras take 10 to 30 ms, which is nearer than none.
 UNCOVERED = "The log has no pose for this time"
 
 
@@ -69,7 +70,9 @@ def replay_footage(
         frames = iter(range(1, 2**62))
         return lambda: on_share(stage, next(frames) / (reader.frame_count or math.inf))
 
-    mount = config.mount if config else MountSettings()
+    mount = config.mount if config else MountSettings(rolling_shutter_s=USUAL_SHUTTER_S)
+    if config is None:
+        notes.append(f"The shutter is taken to roll in {USUAL_SHUTTER_S} s; --config can set it.")
     has_gimbal, mount_deg = len(telemetry.gimbal) > 0, footage.mount_deg
     if mount_deg is None and config and mount.gimbal == has_gimbal:
         mount_deg = mount.roll_deg, mount.pitch_deg, mount.yaw_deg

@@ -61,7 +61,7 @@ class PictureMotion:
         rays = lens.rays_cam(shares * (lens.width, lens.height))
         across = np.eye(3) - rays[:, :, None] * rays[:, None, :]
         effects = np.einsum("nij,nk->nijk", across, rays).reshape(-1, 9)
-        self.weights = np.linalg.qr(np.nan_to_num(effects), "r")
+        self.weights = np.linalg.qr(np.nan_to_num(effects))[1]
 
     def add(self, from_s: float, to_s: float, from_px: np.ndarray, to_px: np.ndarray) -> None:
         before, after = self._lens.rays_cam(from_px), self._lens.rays_cam(to_px)
@@ -121,8 +121,8 @@ def align(
     prior = np.array([0.3, *((1.5,) * 3 if mount_deg else MOUNT_PRIOR_DEG), 0.3])
     found, sigmas = start, prior
     for _ in range(2):  # The first fit shows how large an honest miss is.
-        known = np.isfinite(misses(found)).all(axis=1)
-        if not known.any():
+        known = np.flatnonzero(np.isfinite(misses(found)).all(axis=1))
+        if not len(known):
             return None
         # Misses are smooth in time, so there are far fewer independent ones than samples.
         noise = (np.sqrt(np.mean(misses(found)[known] ** 2)) + 1e-4) * np.sqrt(RATE_HZ)
@@ -199,7 +199,7 @@ def _misfits(seen: Floats, logged: Floats) -> Floats:
     def slid(log_rows: Floats, video_rows: Floats) -> Floats:
         return fftconvolve(log_rows, video_rows[::-1], axes=0).sum(axis=1)
 
-    in_video, in_log = (np.isfinite(rows).all(axis=1)[:, None] * 1.0 for rows in (seen, logged))
+    in_video, in_log = (np.isfinite(rows[:, :1]).astype(float) for rows in (seen, logged))
     seen, logged = np.nan_to_num(seen), np.nan_to_num(logged)
     energy = slid(in_log, (seen**2).sum(axis=1)[:, None])
     energy += slid((logged**2).sum(axis=1)[:, None], in_video)

@@ -44,8 +44,8 @@ class Telemetry:
             position = Series.of(self._steady_s, *supplied.position, np.nan, np.nan)
         base_msl_m, up_m = self._heights(position, log, supplied, terrain)
         position, up_m = position.where(np.isfinite(up_m)), up_m[np.isfinite(up_m)]
-        origin = Origin(*position.values[len(position) // 2, :2].tolist(), base_msl_m)
-        self.origin = origin
+        lat_deg, lon_deg = position.values[len(position) // 2, :2].tolist()
+        self.origin = origin = Origin(lat_deg, lon_deg, base_msl_m)
         self.ground = Ground(origin, 0.0, terrain if supplied.height_m is None else None)
 
         offset_deg = (position.values[:, :2] - (origin.lat_deg, origin.lon_deg) + 180) % 360 - 180

@@ -2,6 +2,7 @@
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pymavlink.DFReader import FORMAT_TO_STRUCT
@@ -16,6 +17,7 @@ from onboard.flights.logs.log import (
     Series,
     above_first_fix,
 )
+from onboard.flights.logs.servos import from_the_horizon
 
 FMT_TYPE = 0x80
 FMT = struct.Struct("<3xBB4s16s64s")
@@ -64,16 +66,16 @@ def read(path: Path) -> FlightLog:
 
     from_north = np.isnan(mount["YawB"])
     yaw_deg = np.where(from_north, mount["YawE"], mount["YawB"])
+    mount_rad = np.radians([mount["Roll"], mount["Pitch"], yaw_deg])
+    gimbal = Series.of(mount["time_s"], *mount_rad, from_north)
+    body_rad = np.radians([angles["Roll"], angles["Pitch"], angles["Yaw"]])
+    attitude = Series.of(angles["time_s"], *body_rad)
     return FlightLog(
         "dataflash",
         float(np.ptp(times_s)),
         Series.of(time_s, lat_deg, source["Lng"], source["Alt"], height_m),
-        attitude_rad=Series.of(
-            angles["time_s"], *np.radians([angles["Roll"], angles["Pitch"], angles["Yaw"]])
-        ),
-        gimbal_rad=Series.of(
-            mount["time_s"], *np.radians([mount["Roll"], mount["Pitch"], yaw_deg]), from_north
-        ),
+        attitude_rad=attitude,
+        gimbal_rad=from_the_horizon(gimbal, attitude, records.parameters()),
         warnings=tuple(warnings),
     )
 
@@ -114,8 +116,7 @@ class _Records:
         clock = next((field for field in ("TimeUS", "T", "TimeMS") if field in scales), None)
         if clock is None or not set(needed) <= set(scales):
             return {field: np.empty(0) for field in ("time_s", *needed)}
-        payloads = binary.rows(self.data, self.at[self.types == kind] + 3, layout.itemsize)
-        records = payloads.view(layout)[:, 0]
+        records = self._records(kind, layout)
         if "I" in scales and len(records):
             # Of two receivers, take the one that the autopilot used most.
             used = records["I"][records["U"] == 1] if "U" in scales else []
@@ -126,14 +127,28 @@ class _Records:
         timed = np.isfinite(table["time_s"])
         return {field: column[timed] for field, column in table.items()}
 
+    def parameters(self) -> dict[str, float]:
+        kind, layout, _ = self.formats.get("PARM", (0, np.dtype([]), {}))
+        if not {"Name", "Value"} <= set(layout.names or ()):
+            return {}
+        pairs = self._records(kind, layout)[["Name", "Value"]].tolist()
+        return {name.decode("latin-1"): value for name, value in pairs if isinstance(name, bytes)}
+
+    def _records(self, kind: int, layout: np.dtype) -> np.ndarray:
+        payloads = binary.rows(self.data, self.at[self.types == kind] + 3, layout.itemsize)
+        return payloads.view(layout)[:, 0]
+
 
 def _layout(
     fields: list[str], parts: list[tuple[str, float | None, type]]
 ) -> tuple[np.dtype, dict[str, float]]:
-    """The numeric fields of a record, and the factor that scales each."""
-    places, scales, offset = {}, {}, 0
+    """The fields of a record, and the factor that scales each numeric one."""
+    places: Any = {}
+    scales, offset = {}, 0
     for field, (code, scale, kind) in zip(fields, parts, strict=False):
-        if kind is not str:
+        if kind is str:
+            places[field] = "S" + code[:-1], offset
+        else:
             places[field], scales[field] = ("<" + code, offset), scale or 1.0
         offset += struct.calcsize("<" + code)
     return np.dtype(places), scales

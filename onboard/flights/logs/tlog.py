@@ -11,10 +11,12 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from onboard.errors import InputError
 from onboard.flights.logs import binary
 from onboard.flights.logs.log import MAX_DURATION_S, FlightLog, Floats, Series, euler_rad
+from onboard.flights.logs.servos import from_the_horizon
 
 STAMP_BYTES = 8
 WANTED = (
     "HEARTBEAT",
+    "PARAM_VALUE",
     "GPS_RAW_INT",
     "GPS2_RAW",
     "GLOBAL_POSITION_INT",
@@ -68,14 +70,14 @@ def read(path: Path) -> FlightLog:
     if len(gimbal) and not gimbal.values[:, :3].any():
         warnings.append("The gimbal's angles never leave zero, so they are not used.")
         gimbal = Series()
-    fused = tables["GLOBAL_POSITION_INT"]
+    fused, attitude = tables["GLOBAL_POSITION_INT"], _attitude(tables)
     return FlightLog(
         "tlog",
         (end_us - start_us) / 1e6,
         _position(tables),
         Series.of(fused["time_s"], *(fused[axis] / 100 for axis in ("vx", "vy", "vz"))),
-        _attitude(tables),
-        gimbal,
+        attitude,
+        from_the_horizon(gimbal, attitude, _parameters(tables["PARAM_VALUE"])),
         warnings=tuple(warnings),
     )
 
@@ -86,6 +88,7 @@ class _Packets:
     def __init__(self, data: binary.Bytes) -> None:
         at = binary.find(data, lambda block: (block == 0xFD) | (block == 0xFE))
         at = at[(at >= STAMP_BYTES) & (at + 8 <= len(data))]
+        at = at[data[at - STAMP_BYTES] == 0]  # As in any time before the year 4000.
         head = binary.rows(data, at, 10).astype(np.int32).T
         v2 = head[0] == 0xFD
         self.data, self.at = data, at
@@ -120,13 +123,13 @@ class _Packets:
         chosen = np.flatnonzero((self.id == message.id) & (self.end <= len(self.data)))
         sound = self._checksums_hold(chosen, message.crc_extra)
         known = np.isin(self.sender[chosen], self.sender[chosen[sound]])
-        self.damaged += np.count_nonzero(self.linked[chosen] & known & ~sound)
+        self.damaged += int(np.sum(self.linked[chosen] & known & ~sound))
         chosen = chosen[sound]
 
         codes = re.findall(r"(\d*)([a-zA-Z])", message.unpacker.format)
         layout = np.dtype(
             [
-                (field, "<" + code, (int(count),) if count else ())
+                (field, f"S{count}" if code == "s" else f"<{count}{code}")
                 for field, (count, code) in zip(message.ordered_fieldnames, codes, strict=True)
             ]
         )
@@ -135,7 +138,10 @@ class _Packets:
         payloads[np.arange(layout.itemsize) >= self.payload_bytes[chosen, None]] = 0
         records = payloads.view(layout)[:, 0]
         with np.errstate(invalid="ignore"):
-            table = {field: records[field].astype(float) for field in message.ordered_fieldnames}
+            table = {
+                field: records[field] if layout[field].kind == "S" else records[field].astype(float)
+                for field in message.ordered_fieldnames
+            }
         return table | {"sender": self.sender[chosen], "received_us": self.received_us[chosen]}
 
     def _checksums_hold(self, chosen: binary.Offsets, seed: int) -> NDArray[np.bool_]:
@@ -189,6 +195,13 @@ def _position(tables: dict[str, Table]) -> Series:
     lat_deg = np.where(np.any(fixed, axis=0) if fixed else True, source["lat"] / 1e7, np.nan)
     height_m = source.get("relative_alt", np.nan) / 1e3
     return Series.of(source["time_s"], lat_deg, source["lon"] / 1e7, source["alt"] / 1e3, height_m)
+
+
+def _parameters(table: Table) -> dict[str, float]:
+    values = table["param_value"].astype(np.float32)
+    # PX4 sends an integer's own bytes, which as a float are vanishingly small.
+    values = np.where(np.abs(values) < 1e-38, values.view(np.int32), values)
+    return dict(zip(np.char.decode(table["param_id"], "latin-1"), values.tolist(), strict=True))
 
 
 def _attitude(tables: dict[str, Table]) -> Series:

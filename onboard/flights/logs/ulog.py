@@ -17,6 +17,7 @@ from onboard.flights.logs.log import (
     above_first_fix,
     euler_rad,
 )
+from onboard.flights.logs.servos import from_the_horizon
 
 TOPICS = [
     "vehicle_attitude",
@@ -74,6 +75,7 @@ def _flight_log(ulog: ULog) -> FlightLog:
         locked = flags & (YAW_LOCK | YAW_IN_VEHICLE_FRAME) == YAW_LOCK
         from_north = locked | (flags & YAW_IN_EARTH_FRAME > 0)
         gimbal = Series.of(table["time_s"], *_angles_rad(table), from_north)
+        gimbal = from_the_horizon(gimbal, attitude, ulog.initial_parameters)
     # The header's own span can be stretched by one stray timestamp in any topic.
     times_s = np.concatenate([position.time_s, attitude.time_s])
     duration_s = float(times_s[times_s < MAX_DURATION_S].max(initial=0))

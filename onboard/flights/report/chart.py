@@ -36,7 +36,7 @@ class MapView:
     @classmethod
     def around(cls, degrees: Floats) -> "MapView":
         """Frame (N, 2) latitudes and longitudes."""
-        first = cls(*degrees[0].tolist(), 1.0)
+        first = cls(float(degrees[0, 0]), float(degrees[0, 1]), 1.0)
         points = first.xy(degrees)
         low, high = points.min(axis=0), points.max(axis=0)
         span_m = np.maximum(high - low, 1) * 1.12 + 24
@@ -56,7 +56,7 @@ class MapView:
         parts = []
         for piece in pieces:
             points = self.xy(piece)
-            keep = np.diff(points // 2, axis=0, prepend=np.nan).any(axis=1)
+            keep = np.abs(np.diff(points // 2, axis=0, prepend=np.inf)).sum(axis=1) > 0
             keep[-1] = True
             parts.append("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in points[keep]))
         return "".join(parts)

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,7 +94,8 @@ def write_report(
 
 
 def _listed(values: Floats) -> list[Any]:
-    return np.where(np.isfinite(values), values.round(2).astype(object), None).tolist()
+    """With None for NaN, which JSON lacks."""
+    return np.ma.masked_invalid(values.round(2)).tolist()
 
 
 def _tick_s(span_s: float) -> float:
@@ -131,7 +133,7 @@ def _bands(trace: Trace, start_s: float, span_s: float) -> dict[str, list[dict[s
     """Stretches of one mode, and of one tracker state, in percent of the time axis."""
     bands: dict[str, list[dict[str, Any]]] = {}
     for label, field in (("Mode", "mode"), ("Tracker", "state")):
-        groups = groupby(trace.changes, lambda change, field=field: getattr(change, field))
+        groups = groupby(trace.changes, attrgetter(field))
         firsts = [next(group) for _, group in groups]
         edges = [100 * (first.time_s - start_s) / span_s for first in firsts] + [100]
         stretches = [
