@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from onboard.shape.models import Mesh, scatter
@@ -79,12 +80,12 @@ def f_measure(chosen: Ints, true: Ints) -> float:
 
 def rotation_error_deg(found: Floats, true: Floats, mesh: Mesh) -> float:
     """The median over frames, allowing any half turn that leaves the mesh as it was."""
-    from scipy.spatial import KDTree
-
     points = scatter(mesh, 20_000, np.random.default_rng(0))[0]
     points -= (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2
     tree, tolerance = KDTree(points), 0.01 * np.linalg.norm(np.ptp(points, axis=0))
     known = np.isfinite(found).all(axis=(1, 2))
+    if not known.any():
+        return 180.0
     errors = [
         np.median(
             Rotation.from_matrix(found[known] @ turn @ true[known].swapaxes(1, 2)).magnitude()

@@ -97,6 +97,14 @@ class GeneratedSite:
         rows = np.vstack(tables)
         return Traffic(rows[np.argsort(rows[:, 0], kind="stable")], np.array(routes), oddities)
 
+    @staticmethod
+    def seen(points: Floats, conditions: Conditions) -> tuple[Floats, Floats]:
+        """Where places on the ground are in the picture, and how large things are there."""
+        if not conditions.perspective:
+            return points, np.ones((len(points), 1))
+        nearness, foot = 1 / (1.8 - points[:, 1:] / HEIGHT_PX), np.array([WIDTH_PX / 2, HEIGHT_PX])
+        return (points - foot) * nearness * 0.8 + foot, nearness
+
     def _odd(self, oddity: str, number: int, rng: np.random.Generator) -> Route:
         route = self.routes[number]
         points, speed = route.points, route.speed_px_per_s
@@ -127,10 +135,8 @@ class GeneratedSite:
         shown = ~((feet > self.occluder[0]) & (feet < self.occluder[1])).all(axis=1)
         shown &= rng.random(len(feet)) >= conditions.missing_share
         size = np.tile(route.size_px, (len(feet), 1)) * np.exp(rng.normal(0, 0.1))
-        if conditions.perspective:
-            nearness = 1 / (1.8 - feet[:, 1:] / HEIGHT_PX)
-            feet = (feet - (WIDTH_PX / 2, HEIGHT_PX)) * nearness * 0.8 + (WIDTH_PX / 2, HEIGHT_PX)
-            size *= nearness
+        feet, nearness = self.seen(feet, conditions)
+        size *= nearness
         frames = np.arange(len(feet)) + 1 + int(start_s * conditions.fps)
         boxes = np.column_stack([feet - size * (0.5, 1), size])
         boxes += rng.normal(0, conditions.noise_px, boxes.shape) * (1, 1, 0.5, 0.5)

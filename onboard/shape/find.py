@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from onboard.errors import InputError
 from onboard.shape.groups import MIN_TRACKS, Body, find_bodies, neighbourly_samples, spread_px2
@@ -11,7 +12,7 @@ from onboard.shape.placement import Placement, place
 from onboard.shape.score import fit_motion, hull_score, outline, project
 from onboard.shape.support import Supports, find_supports, guided_samples
 from onboard.shape.surface import Surface
-from onboard.shape.types import Floats, Ints
+from onboard.shape.types import Flags, Floats, Ints
 
 MIN_FRAMES = 4
 SEARCHED_TRACKS = 900  # More are assigned once the body is found.
@@ -19,10 +20,11 @@ SUPPORT_FRAMES, GROUPING_FRAMES = 8, 20
 SUPPORT_SHARE = 0.15
 SAMPLES = 600
 MAX_BODIES = 6
-MIN_RELIEF = 0.002  # Of a body's radius: how much of its motion only depth explains.
+MIN_RELIEF = 0.002
 CLEAR_RELIEF = 0.008
 CORE_REACH = 4.2
-MIN_SCORE = 0.3
+MIN_SCORE = 0.2
+MIN_DENSE_SCORE = 0.55  # Dense corners reach a body's outline; a file's tracks may not.
 NEAR_SURFACE = 0.08  # Of the model's diagonal.
 
 Sampler = Callable[[Supports, int, np.random.Generator], Ints]
@@ -41,9 +43,9 @@ def find_shape(
     picture_px: tuple[int, int] | None = None,
     sampler: Sampler = guided_samples,
 ) -> Found:
-    """Given the picture's size, a body must lie within it: what runs off the edge has no outline."""
+    """`picture_px` is for a video's own dense corners. A body must then be wholly in view."""
     rng = np.random.default_rng(0)
-    frames, whole = _window(np.isfinite(xy).all(axis=2))
+    frames, whole = _window(np.isfinite(xy.sum(axis=2)))
     whole = np.sort(rng.permutation(whole)[:SEARCHED_TRACKS])
     complete = thinned(xy[frames][:, whole], GROUPING_FRAMES)
     if not np.ptp(complete, axis=0).any():
@@ -66,7 +68,7 @@ def find_shape(
         own = np.searchsorted(members, samples[np.isin(samples, members).all(axis=1)])
         return members, place(complete[:, members], own, surface, rng)
 
-    solid = [body for body in bodies if _relief(body) > MIN_RELIEF][:MAX_BODIES]
+    solid = [body for body in bodies if _is_solid(body, tracks)][:MAX_BODIES]
     if not solid:
         raise InputError(
             "The motion shows no depth: nothing turns, so no pose can be told. "
@@ -85,7 +87,7 @@ def find_shape(
     near = _distances(places, surface) < 2 * NEAR_SURFACE
     points[rough[near]] = places[near]
     _extend(xy, points, np.setdiff1d(np.arange(len(points)), whole), surface, body.noise_px)
-    return _finish(xy, points, surface)
+    return _finish(xy, points, surface, MIN_SCORE if picture_px is None else MIN_DENSE_SCORE)
 
 
 def thinned(xy: Floats, frames: int) -> Floats:
@@ -96,7 +98,7 @@ def as_rows(xy: Floats) -> Floats:
     return xy.transpose(1, 0, 2).reshape(xy.shape[1], -1)
 
 
-def _window(seen: Floats) -> tuple[slice, Ints]:
+def _window(seen: Flags) -> tuple[slice, Ints]:
     """The stretch of frames with the most evidence in whole tracks, and those tracks."""
     frames = len(seen)
     misses = np.vstack([np.zeros(seen.shape[1], int), np.cumsum(~seen, axis=0)])
@@ -119,7 +121,7 @@ def _window(seen: Floats) -> tuple[slice, Ints]:
 
 def _within(xy: Floats, picture_px: tuple[int, int]) -> bool:
     margins = np.minimum(xy, np.array(picture_px) - xy).min(axis=(0, 2))
-    return np.count_nonzero(margins < 0.02 * max(picture_px)) < 3
+    return bool(np.count_nonzero(margins < 0.02 * max(picture_px)) < 3)
 
 
 def _core(body: Body, tracks: Floats) -> Ints:
@@ -135,10 +137,22 @@ def _core(body: Body, tracks: Floats) -> Ints:
 
 
 def _relief(body: Body) -> float:
-    """Zero unless the third dimension of the body's motion stands clear of its noise."""
+    """How much of its motion only depth explains, as a share of its radius."""
+    return body.spreads[2] / np.sqrt(len(body.mean)) / body.radius_px
+
+
+def _is_solid(body: Body, tracks: Floats) -> bool:
+    """Whether the third dimension of its motion is depth, and neither noise nor trackers' drift."""
     count, size = len(body.members), len(body.mean)
-    clear = body.spreads[2] > 1.4 * body.noise_px * (1 + np.sqrt(size / count))
-    return clear * body.spreads[2] / np.sqrt(size) / body.radius_px
+    noise_px = 1.4 * body.noise_px * (1 + np.sqrt(size / count))
+    if body.spreads[2] < noise_px or _relief(body) < MIN_RELIEF:
+        return False
+    core = tracks[_core(body, tracks)]
+    # Drift fills a fourth dimension as much as the third, and differs between neighbours.
+    along, sizes, _ = np.linalg.svd(core - core.mean(axis=0), full_matrices=False)
+    places, depths = along[:, :2] * sizes[:2], along[:, 2]
+    neighbours = KDTree(places).query(places, 4)[1][:, 1:]
+    return bool(sizes[2] > 2 * sizes[3] or depths @ depths[neighbours].mean(axis=1) > 0.25)
 
 
 def _plausibility(body: Body, bodies: list[Body], xy: Floats) -> float:
@@ -180,7 +194,7 @@ def _extend(xy: Floats, points: Floats, left: Ints, surface: Surface, noise_px: 
     while len(left):
         motions = _motions(xy, points)
         places, residuals = _triangulate(xy[:, left], motions)
-        usual_px = np.median(_triangulate(xy[:, np.isfinite(points[:, 0])], motions)[1])
+        usual_px = float(np.median(_triangulate(xy[:, np.isfinite(points[:, 0])], motions)[1]))
         fits = residuals < 2.5 * max(noise_px, usual_px)
         fits &= _distances(places, surface) < NEAR_SURFACE
         if not fits.any():
@@ -188,7 +202,7 @@ def _extend(xy: Floats, points: Floats, left: Ints, surface: Surface, noise_px: 
         points[left[fits]], left = places[fits], left[~fits]
 
 
-def _finish(xy: Floats, points: Floats, surface: Surface) -> Found:
+def _finish(xy: Floats, points: Floats, surface: Surface, least_score: float) -> Found:
     tracks = np.flatnonzero(np.isfinite(points[:, 0]))
     motions = _motions(xy, points)
     scores = [
@@ -196,8 +210,11 @@ def _finish(xy: Floats, points: Floats, surface: Surface) -> Found:
         for motion, seen in zip(motions, xy[:, tracks], strict=True)
         if np.isfinite(motion).all()
     ]
-    if np.mean(scores) < MIN_SCORE:
-        raise InputError("No moving body has the model's outline. Check the model, or add tracks.")
+    if np.mean(scores) < least_score:
+        raise InputError(
+            "No moving body has the model's outline. Check the model; in a video, choose the "
+            "object with --start and --box."
+        )
     motions[..., :3] /= surface.diagonal
     motions[..., 3] -= motions[..., :3] @ surface.middle
     return Found(tracks, float(np.mean(scores)), motions)

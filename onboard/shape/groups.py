@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
 from onboard.shape.score import outline
-from onboard.shape.types import Floats, Ints
+from onboard.shape.types import Flags, Floats, Ints
 
 MIN_TRACKS = 8
 NEIGHBOURS = 9
@@ -158,7 +158,7 @@ def _seeds(tracks: Floats, samples: Ints) -> tuple[Ints, Floats]:
     return np.vstack(seeds), np.concatenate(tightness)
 
 
-def _grow(tracks: Floats, members: Ints, free: Ints, noise_px: float) -> Body | None:
+def _grow(tracks: Floats, members: Ints, free: Flags, noise_px: float) -> Body | None:
     most_px = MAX_NOISE * np.sqrt(2 * tracks.var(axis=0).mean())
     for _ in range(25):
         body = Body.through(tracks, members, noise_px)

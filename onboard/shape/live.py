@@ -13,7 +13,7 @@ from onboard.records import Shape
 from onboard.shape.models import built_in
 from onboard.shape.score import hull_score, outline
 from onboard.shape.tracks import follow_corners
-from onboard.shape.types import Floats
+from onboard.shape.types import Flags, Floats
 from onboard.vision.frame import Box, Image
 
 SIDE_PX, SUBJECT_PX = 176, 104  # A glimpse, and the box's longer side in it.
@@ -86,7 +86,7 @@ def body_points(glimpses: Sequence[Glimpse]) -> Floats | None:
     )
     xy = follow_corners(greys, 150, 4, 1, mask)
     central = (np.abs(xy[0] - SIDE_PX / 2) < 0.35 * glimpses[-1].box_px).all(axis=1)
-    rigid = np.isfinite(xy).all(axis=(0, 2))
+    rigid = np.isfinite(xy.sum(axis=(0, 2)))
     for later in xy[1:]:
         if np.count_nonzero(rigid & central) < MIN_TRACKS // 2:
             return None
@@ -103,7 +103,7 @@ def body_points(glimpses: Sequence[Glimpse]) -> Floats | None:
     return solid if len(solid) >= MIN_TRACKS else points
 
 
-def _on_shadow(image: Image, points: Floats, is_ground: Floats) -> Floats:
+def _on_shadow(image: Image, points: Floats, is_ground: Flags) -> Flags:
     """A shadow moves with its caster. Its corners show the ground's own colour, and that dimmed."""
     colours = image.reshape(SIDE_PX, SIDE_PX, -1).astype(np.float32) + 4
     ground = colours[is_ground][::20]

@@ -78,8 +78,8 @@ def place(xy: Floats, samples: Ints, surface: Surface, rng: np.random.Generator)
     motions = fit_motion(points, xy[frames])
     scores = np.array([mean_score(motion, surface, outlines) for motion in motions])
     closeness = poses.closeness(seen, surface)
-    best = np.argmax(closeness**2 * scores)
-    return Placement(points[best], float(closeness[best] * scores[best]))
+    winner = np.argmax(closeness**2 * scores)
+    return Placement(points[winner], float(closeness[winner] * scores[winner]))
 
 
 def _structures(xy: Floats) -> Floats:

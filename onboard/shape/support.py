@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from scipy.optimize import linprog
 
-from onboard.shape.types import Floats, Ints
+from onboard.shape.types import Flags, Floats, Ints
 
 PIVOTS_PER_ROW = 15
 CLOSE_CALL = 1e-6
@@ -46,14 +46,14 @@ def find_supports(tracks: Floats, wanted: int) -> Supports:
     doubtful = ~finished & (errors > np.sort(errors * finished)[-wanted])
     cut = np.argsort(-errors)[wanted - 1 : wanted + 1]
     doubtful[cut] |= np.ptp(errors[cut]) < CLOSE_CALL
-    for index in np.flatnonzero(doubtful):
+    for index in np.flatnonzero(doubtful).tolist():
         errors[index], weights[index] = plain_error(tracks, index)
     indices = np.sort(np.argsort(-errors, kind="stable")[:wanted])
     return Supports(indices, _through_supports(weights, indices))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _screen(tracks: Floats) -> tuple[Floats, Floats, Ints]:
+def _screen(tracks: Floats) -> tuple[Floats, Floats, Flags]:
     """Each track's error and weights. Where it is not `finished`, the error is an upper bound."""
     count, size = tracks.shape
     errors, weights, finished = np.zeros(count), np.zeros((count, count)), np.zeros(count, np.bool_)

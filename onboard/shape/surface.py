@@ -5,7 +5,7 @@ from scipy.ndimage import distance_transform_edt
 
 from onboard.errors import InputError
 from onboard.shape.models import Mesh, scatter
-from onboard.shape.types import Floats, Ints
+from onboard.shape.types import Flags, Floats, Ints
 
 SAMPLES = 30_000
 VOXEL = 1 / 110
@@ -46,7 +46,7 @@ class Surface:
     def nearest(self, places: Floats) -> Ints:
         return self._nearest[self._voxels(places)]
 
-    def shows(self, samples: Ints, forward: Floats) -> Floats:
+    def shows(self, samples: Ints, forward: Floats) -> Flags:
         """Whether samples, [pose, point], are in sight of cameras that look along `forward`."""
         return self._shows[np.argmax(forward @ self._views.T, axis=1)[:, None], samples]
 
@@ -63,7 +63,7 @@ def _directions(count: int) -> Floats:
     )
 
 
-def _showing(points: Floats, forward: Floats) -> Floats:
+def _showing(points: Floats, forward: Floats) -> Flags:
     across = np.linalg.svd(forward[None])[2][1:]
     column, row = np.clip((across @ points.T + 0.5) * VIEW_PIXELS, 0, VIEW_PIXELS - 1).astype(int)
     pixels, depths = row * VIEW_PIXELS + column, points @ forward

@@ -8,7 +8,7 @@ import numpy as np
 
 from onboard.errors import InputError
 from onboard.files.arrays import read_arrays
-from onboard.shape.types import Floats
+from onboard.shape.types import Flags, Floats
 from onboard.vision.frame import Box, Image
 
 MAX_FRAMES, MAX_POINTS = 2000, 20_000
@@ -53,7 +53,7 @@ def follow_corners(
 
 
 def follow_video(images: Iterable[Image], size: tuple[int, int], box: Box | None) -> Floats:
-    """Tracks in the video's own pixels: those that start in `box`, or else all but the scenery's."""
+    """Tracks in the video's own pixels: those that start in `box`, or all but the scenery's."""
     shrink = max(1.0, max(size) / TRACKED_PX)
     small = [round(side / shrink) for side in size]
     greys = (
@@ -70,7 +70,7 @@ def follow_video(images: Iterable[Image], size: tuple[int, int], box: Box | None
     return (xy + 0.5) * np.divide(size, small) - 0.5
 
 
-def _is_scenery(xy: Floats) -> Floats:
+def _is_scenery(xy: Floats) -> Flags:
     """Tracks that seldom stray from the one homography that carries most of the picture."""
     strayed, tried = np.zeros(xy.shape[1]), np.zeros(xy.shape[1])
     for before, after in zip(xy[::2], xy[SCENERY_FRAMES::2], strict=False):

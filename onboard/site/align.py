@@ -21,7 +21,7 @@ FITTED_ROWS = 4000
 MIN_ROWS = 60
 SURE_TRACKS = 12
 MIN_SHARE = 0.5  # Of the rows in the time and the part of the view that both have.
-RIVAL_SHARE = 0.8
+RIVAL_SHARE, RIVAL_ERROR = 0.8, 1.15
 MIN_BREADTH = 0.04
 
 
@@ -58,8 +58,8 @@ class _View:
         middle = rows[:, X : Y + 1].mean(axis=0)
         self.radius = float(np.sqrt(rows[:, X : Y + 1].var(axis=0).sum()))
         self.to_px = np.array([[self.radius, 0, middle[0]], [0, self.radius, middle[1]], [0, 0, 1]])
-        parts = []
-        for index in np.flatnonzero(tracks.lengths >= 4):
+        parts: list[Floats] = []
+        for index in np.flatnonzero(tracks.lengths >= 4).tolist():
             frames = tracks[index][:, TIME] - self.first_frame
             points = (tracks[index][:, X : Y + 1] - middle) / self.radius
             if np.ptp(points, axis=0).max() > LOOSE:  # What stands still matches at every offset.
@@ -117,15 +117,8 @@ def align(first: Recording, second: Recording) -> Alignment:
     b_points = b_points[:, 1:3] + (best.offset - round(best.offset)) * b_points[:, 4:]
     if min(_breadth(a_points), _breadth(b_points)) < MIN_BREADTH:
         raise _refusal("the movers keep to one line")
-    # Steady traffic along parallel lines fits as well at any offset, with the picture slid along.
-    slip = max(3.0, 2 * best.tolerance / b.speed)
-    slid = [_slid(a, b, best, round(best.offset + sign * slip)) for sign in (-1, 1)]
-    for rival in [*fits[1:], *filter(None, slid)]:
-        elsewhere = abs(rival.offset - best.offset) > slip / 2
-        if elsewhere and _support(a, b, rival, best.tolerance) > RIVAL_SHARE * _support(
-            a, b, best, best.tolerance
-        ):
-            raise _refusal("more than one clock offset fits")
+    if _has_rival(a, b, best, fits[1:]):
+        raise _refusal("more than one clock offset fits")
     h = b.to_px @ best.h @ np.linalg.inv(a.to_px)
     error = np.median(np.linalg.norm(mapped(best.h, a_points) - b_points, axis=1))
     offset = float(best.offset + b.first_frame - a.first_frame)
@@ -197,20 +190,18 @@ def _pairs(a: _View, b: _View, h: Floats, offset: float, tolerance: float) -> tu
     return rows[near][lasting], partners[near][lasting]
 
 
-def _solve(
-    a: Floats, b: Floats, h: Floats, noise: float, free: bool
-) -> tuple[Floats, float, Floats]:
-    """The homography, and the slip in frames if that is `free`, that bring paired rows closest."""
+def _solve(a: Floats, b: Floats, h: Floats, noise: float) -> tuple[Floats, float, Floats]:
+    """The homography, and the slip in frames, that bring paired rows closest."""
 
     def errors(terms: Floats) -> Floats:
         moved = mapped(np.append(terms[:8], 1).reshape(3, 3), a[:, 1:3])
-        return (moved - b[:, 1:3] - free * terms[8] * b[:, 4:]).ravel()
+        return (moved - b[:, 1:3] - terms[8] * b[:, 4:]).ravel()
 
     start = np.append((h / h[2, 2]).ravel()[:8], 0)
     fit = least_squares(errors, start, loss="soft_l1", f_scale=noise, max_nfev=6, x_scale="jac")
     return (
         np.append(fit.x[:8], 1).reshape(3, 3),
-        free * fit.x[8],
+        fit.x[8],
         np.hypot(*fit.fun.reshape(-1, 2).T),
     )
 
@@ -221,7 +212,7 @@ def _refine(a: _View, b: _View, h: Floats, offset: float, tolerance: float) -> _
         a_rows, b_rows = _pairs(a, b, h, offset, tolerance)
         if len(a_rows) < min(MIN_ROWS, len(a.rows) // 2) or not h[2, 2] > 0:
             return None
-        h, slip, errors = _solve(a.rows[a_rows], b.timed[b_rows], h, tolerance / 3, True)
+        h, slip, errors = _solve(a.rows[a_rows], b.timed[b_rows], h, tolerance / 3)
         offset, before = round(offset) + float(np.clip(slip, -50, 50)), tolerance
         tolerance = float(np.clip(3.5 * np.median(errors), max(0.5 * tolerance, 0.004), LOOSE))
         if abs(slip) <= 0.6 and tolerance > 0.9 * before and len(a_rows) < 1.01 * matched:
@@ -233,19 +224,25 @@ def _refine(a: _View, b: _View, h: Floats, offset: float, tolerance: float) -> _
     return _Fit(h, offset, tolerance, a_rows, b_rows) if len(a_rows) >= MIN_ROWS // 2 else None
 
 
-def _slid(a: _View, b: _View, fit: _Fit, offset: int) -> _Fit | None:
-    """The best that the same pairs of tracks can do at another offset."""
-    b_rows = b.by_frame[fit.b_rows] + offset - round(fit.offset)
-    b_rows = np.clip(b_rows, 0, len(b.rows) - 1)
-    same = b.rows[b_rows, 0] == a.rows[fit.a_rows, 0] + offset
-    if np.count_nonzero(same) < 10:
-        return None
-    h = _solve(a.rows[fit.a_rows[same]], b.rows[b_rows[same]], fit.h, fit.tolerance / 3, False)[0]
-    return _Fit(h, offset, fit.tolerance, *_pairs(a, b, h, offset, fit.tolerance))
+def _has_rival(a: _View, b: _View, best: _Fit, others: list[_Fit]) -> bool:
+    slip = round(max(3.0, 2 * best.tolerance / b.speed))
+    for other in others:
+        as_close = other.tolerance < RIVAL_ERROR * best.tolerance
+        as_many = len(other.a_rows) > RIVAL_SHARE * len(best.a_rows)
+        if as_close and as_many and abs(other.offset - best.offset) > slip:
+            return True
+    # Steady traffic along parallel lines fits as well at any offset, with the picture slid along.
+    before, here, after = (_error_at(a, b, best, frames) for frames in (-slip, 0, slip))
+    return max(before, after) < RIVAL_ERROR * here + 1e-4
 
 
-def _support(a: _View, b: _View, fit: _Fit, tolerance: float) -> int:
-    return len(_pairs(a, b, fit.h, fit.offset, tolerance)[0])
+def _error_at(a: _View, b: _View, fit: _Fit, slip: int) -> float:
+    """The best that the same pairs of tracks can do with the offset moved by `slip` frames."""
+    a_rows, b_rows = a.rows[fit.a_rows], b.rows[(b.by_frame[fit.b_rows] + slip) % len(b.rows)]
+    same = b_rows[:, 0] == a_rows[:, 0] + round(fit.offset) + slip
+    a_points, b_points = a_rows[same, 1:3], b_rows[same, 1:3]
+    h = cv2.findHomography(a_points, b_points)[0] if len(a_points) > 10 else None
+    return np.inf if h is None else float(np.abs(mapped(h, a_points) - b_points).mean())
 
 
 def _share_matched(a: _View, b: _View, fit: _Fit) -> float:

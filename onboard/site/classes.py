@@ -7,7 +7,7 @@ from scipy import sparse
 
 from onboard.site.company import ASIDE, Company
 from onboard.site.states import LOG_SIZE, LOG_SPEED
-from onboard.site.tracks import Floats, Ints, Runs
+from onboard.site.tracks import Flags, Floats, Ints, Runs
 
 TRAITS = ("lane", "speed", "size")
 STRAY_SHARE = 0.08  # A track with more of its states than this off a route is not on it.
@@ -112,7 +112,7 @@ def _divide(
     return len(leaves) - 1
 
 
-def _two_classes(passes: Floats) -> Floats:
+def _two_classes(passes: Floats) -> Flags:
     """Fit the co-occurrences `passes.T @ passes` as the sum of two classes' outer products.
 
     Their leading eigenvector starts it. Whole tracks then take sides by likelihood, which keeps a
@@ -155,13 +155,13 @@ def _merge_same_routes(
             same = (share > 1 - STRAY_SHARE) & (2 * sizes > sizes[:, None])
             if not same.any():
                 break
-        gone, kept = np.unravel_index(np.argmax(same * (share + sizes / sizes.sum())), same.shape)
+        gone, kept = divmod(int(np.argmax(same * (share + sizes / sizes.sum()))), len(same))
         if share[kept, gone] > 1 - STRAY_SHARE:
             use[kept] += use[gone]
             sizes[kept] += sizes[gone]
             reach[kept] |= reach[gone] & (passes[groups[kept]].mean(axis=0) > 0.02)
             covered[kept], covered[:, kept] = reach @ use[kept], use @ reach[kept]
-        groups[int(kept)] = np.concatenate([groups[int(kept)], groups.pop(int(gone))])
+        groups[kept] = np.concatenate([groups[kept], groups.pop(gone)])
         covered[gone] = covered[:, gone] = use[gone] = reach[gone] = sizes[gone] = 0
     least = min(least, max(map(len, groups.values())))
     return {leaf: group for leaf, group in groups.items() if len(group) >= least}

@@ -14,6 +14,7 @@ HERE, SAME_WAY, SAME_SIZE, SAME_SPEED, SAME_LOOK, FASTER, LARGER, ASIDE = range(
 PLATEAU = 2.0  # Deviations within which a state is wholly like a prototype.
 SLOW_LIKENESS = 0.06  # Slowing down is less remarkable than speeding.
 SEARCH_STEPS = 6.0
+FARTHEST_REACHES = 3.0
 ANCHORS = 12  # States of a track whose pairs are looked up.
 MAX_MATCHES = 24
 # A route is broader than a likeness: it takes in its lane's width and all its usual speeds.
@@ -93,7 +94,7 @@ def _count(
             row = starts[track] + index
             state, tally = states[row], out[row]
             slot = anchored if (2 * anchored + 1) * length // (2 * ANCHORS) <= index else ANCHORS
-            found, least = 0, np.inf
+            found, least = 0, FARTHEST_REACHES**2
             for k in range(len(counts)):
                 x, y = state[PLACE_X] - xs[k], state[PLACE_Y] - ys[k]
                 if x * x + y * y > SEARCH_STEPS**2:

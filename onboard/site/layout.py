@@ -1,13 +1,15 @@
 """The rough site model: the ground plane, and where things travel, enter, leave and are hidden."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from numba import njit
 
 from onboard.site.states import LOG_SIZE, PLACE_X, PLACE_Y, Scale
-from onboard.site.tracks import TIME, Floats, Ints, Runs, X, Y
+from onboard.site.tracks import TIME, Flags, Floats, Ints, Runs, X, Y
 
 CELLS_PER_STEP = 2
 SEEN, HIDDEN, ENTERED, LEFT = range(4)
@@ -66,7 +68,9 @@ class Layout:
         zones = self._zones(ends > 0.25 * self.tallies[:, SEEN], ends, scale, np.sum)
         return [zone for zone in zones if zone.tracks >= max(2, 0.02 * ends.sum())]
 
-    def _zones(self, chosen: Ints, counts: Ints, scale: Scale, total: np.ufunc) -> list[Zone]:
+    def _zones(
+        self, chosen: Flags, counts: Ints, scale: Scale, total: Callable[[Ints], Any]
+    ) -> list[Zone]:
         from scipy.sparse.csgraph import connected_components
         from scipy.spatial import KDTree
 

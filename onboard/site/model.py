@@ -60,7 +60,7 @@ class Norms:
         rarity = measure_rarity(states, company, self.lengths)
         scores = rarity.score(rarity.company, self.typical)
         reasons = [""] * len(states)
-        for track in np.flatnonzero(scores >= UNUSUAL):
+        for track in np.flatnonzero(scores >= UNUSUAL).tolist():
             tallies = company.states[states.starts[track] : states.starts[track + 1]]
             reasons[track] = rarity.reason(track, tallies, self.typical)
         return scores, reasons

@@ -51,7 +51,7 @@ def write_report(site: Site, summary: dict[str, Any], path: Path, scene: Image |
     for found in summary["classes"]:
         number = found["class"]
         classes[number] = found | {
-            "colour": f"hsl({(205 + 137.5 * (number - 1)) % 360:.0f} 80% {58 - number % 3 * 7}%)",
+            "colour": f"hsl({(205 + 137.5 * (number - 1)) % 360:.0f} 85% {72 - number % 3 * 5}%)",
             "examples": [view.line(path_of(site, m)) for m in members_of(site, number)[:each]],
             "counts": np.bincount(bins[site.ledger.classes == number], minlength=TIME_BINS),
         }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
 
 # Columns of an observation. On the ground X is east and Y is south, so that a map is drawn like a
 # picture. Silhouette columns are there only when masks were given.
