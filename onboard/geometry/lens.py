@@ -17,6 +17,8 @@ from onboard.geometry.frames import Floats
 
 LensModel = Literal["radtan", "fisheye"]
 MAX_TERMS = {"radtan": 12, "fisheye": 4}
+# Where to look for a lens's fold: out to 85° off the axis, or 135° for a fisheye.
+RADII = {"radtan": np.tan(np.linspace(0, 1.48, 1000)), "fisheye": np.linspace(0, 2.36, 1000)}
 ASPECT_TOLERANCE = 0.005  # 854 by 480 is 16:9.
 
 
@@ -82,6 +84,14 @@ class Lens:
         zoomed.__dict__["_reach"] = self._reach  # It is slow to find, and zoom leaves it alone.
         return zoomed
 
+    def adjusted(self, focal: float, barrel: float) -> "Lens":
+        """A radial-tangential lens whose focal length is longer by this share, and whose picture
+        is drawn in by a further 1 + barrel·r²."""
+        terms = self._terms.tolist()
+        terms[5] += barrel
+        fx, fy = self.fx * (1 + focal), self.fy * (1 + focal)
+        return replace(self, fx=fx, fy=fy, distortion=tuple(terms))
+
     def _angle_deg(self, *ends_px: tuple[float, float]) -> float:
         off_axis_rad = np.arccos(self.rays_cam(ends_px)[:, 2])
         reach_rad = self._reach if self.model == "fisheye" else math.atan(self._reach)
@@ -97,8 +107,7 @@ class Lens:
     def _reach(self) -> float:
         """The radius (a fisheye's angle) at which the polynomial turns back on itself."""
         fisheye = self.model == "fisheye"
-        angles_rad = np.radians(np.linspace(0, 135 if fisheye else 85, 1000))
-        return _first_fold(angles_rad if fisheye else np.tan(angles_rad), self._terms, fisheye)
+        return _first_fold(RADII[self.model], self._terms, fisheye)
 
     @cached_property
     def _model(self) -> tuple[Floats, Floats, bool, float]:

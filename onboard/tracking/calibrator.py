@@ -38,12 +38,13 @@ def camera_ned_m(pose: Pose, mount: MountSettings) -> Vec3:
 
 
 class Calibrator:
-    def __init__(self, mount: MountSettings) -> None:
+    def __init__(self, lens: Lens, mount: MountSettings) -> None:
         self.mount = mount
-        self.estimate = SelfCalibration(mount)
+        self.estimate = SelfCalibration(lens, mount)
         self.clock = FrameClock()
         self.rate_ned_radps = np.zeros(3)  # The camera's, at the newest frame.
         self._agreement = Agreement()
+        self._strained = False
         self._pose: Pose | None = None
         self._mean_rate_ned = UNKNOWN_RATE  # Between the last two frames.
         self._rough_rate = UNKNOWN_RATE
@@ -58,8 +59,8 @@ class Calibrator:
             abs(delay_s - self.mount.delay_s) > MAX_UNCORRECTED_DELAY_S
         ):
             return "The camera's delay is not as configured. Correct mount.delay_s"
-        if self._agreement.contradiction is None and self.estimate.at_bound:
-            return "The camera points far from where it should. Check the mount and the compass"
+        if self._agreement.contradiction is None and self._strained:
+            return "The camera points far from where it should. Check mount, compass and lens"
         return self._agreement.contradiction
 
     @property
@@ -74,7 +75,7 @@ class Calibrator:
         self._pose = None
         self._ranged_downs_m.clear()
 
-    def update(self, flow: FlowSample, lens: Lens, poses: PoseHistory, ground: Ground) -> None:
+    def update(self, flow: FlowSample, poses: PoseHistory, ground: Ground) -> None:
         clock, estimate, agreement = self.clock, self.estimate, self._agreement
         unbroken = flow.previous_stamp_s == clock.stamp_s and estimate.ned_from_cam is not None
         if clock.tick(flow.previous_stamp_s, flow.stamp_s, flow.frames):
@@ -89,11 +90,12 @@ class Calibrator:
             self._lose_turn()
             return
         self._pose = pose
+        self._strained = estimate.strain > (0.6 if self._strained else 0.95)
         if ground.terrain is None:
             self._follow_rangefinder(pose, ground.home_down_m)
         turn_ned = None
         if before is not None and unbroken and 0 < dt_s < MAX_INTERVAL_S:
-            turn_ned = self._measure(flow, lens, before, pose, ground, dt_s)
+            turn_ned = self._measure(flow, before, pose, ground, dt_s)
         elif before is not None:
             gap_s = max(pose.time_s - before.time_s, 0)
             estimate.drift(gap_s, pose.position_ned_m - before.position_ned_m)
@@ -135,7 +137,7 @@ class Calibrator:
         self.estimate.replace(GROUND, down_m - home_down_m, RANGEFINDER_SIGMA_M)
 
     def _measure(
-        self, flow: FlowSample, lens: Lens, before: Pose, pose: Pose, ground: Ground, dt_s: float
+        self, flow: FlowSample, before: Pose, pose: Pose, ground: Ground, dt_s: float
     ) -> Vec3 | None:
         """The camera's turn between the frames, in the world's axes."""
         estimate, mount, count = self.estimate, self.mount, len(flow.previous_px)
@@ -152,7 +154,7 @@ class Calibrator:
         if below_m is None or count < MIN_POINTS or pose.zoom != before.zoom:
             return None
         nearness = 1 / max(below_m - down_m, MIN_HEIGHT_M)
-        lens = lens.zoomed(pose.zoom)
+        lens = estimate.lens.zoomed(pose.zoom)
         pixels = np.concatenate((flow.previous_px, flow.current_px), dtype=np.float64)
         rays = lens.rays_cam(pixels) @ estimate.ned_from_cam.T
         lateness = (pixels[:, 1] / lens.height - 0.5) * (mount.rolling_shutter_s / dt_s)
@@ -161,12 +163,13 @@ class Calibrator:
         rough_turn = self._rough_rate * dt_s
         fit, information, evidence, noise_rad = fit_flow(
             rays,
+            estimate.ned_from_cam[:, 2].copy(),
             lateness,
             ground.ranges_m(camera_m, rays[:count]),
             tilt,
             travel_m,
             rough_turn,
-            np.array((1.0, 1.0, 1.0, *[slack_m] * 3, *[0.2 * nearness] * 3)),
+            np.array((1.0, 1.0, 1.0, *[slack_m] * 3, *[0.2 * nearness] * 3, 1e-6, 1e-6)),
             POINT_NOISE_FLOOR * lens.width / lens.fx,
         )
         self._rough_rate = rough_turn / dt_s

@@ -12,7 +12,7 @@ from onboard.geometry.frames import Floats
 MAX_POINTS = 40
 MIN_POINTS = 10
 MIN_SPREAD = 400.0  # Times the noise floor: 4% of the picture's width.
-TURN, TRAVEL, PLANE = slice(0, 3), slice(3, 6), slice(6, 9)
+TURN, TRAVEL, PLANE, OPTICS, UNKNOWNS = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 11), 11
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +60,14 @@ def _turned(x: float, y: float, z: float, a: float, b: float, c: float) -> tuple
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
+def _stretch(x: float, y: float, z: float, axis: tuple[float, ...]) -> tuple[float, ...]:
+    """How a ray moves as its radius in the picture grows by a share, and that radius squared."""
+    c = x * axis[0] + y * axis[1] + z * axis[2]
+    x, y, z = c * x - axis[0], c * y - axis[1], c * z - axis[2]
+    return c * x, c * y, c * z, 1 / max(c * c, 0.1) - 1
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def solve(matrix: Floats, vector: Floats) -> Floats:
     """For a small positive definite matrix, by elimination."""
     size, a, x = len(vector), matrix.copy(), vector.copy()
@@ -79,6 +87,7 @@ def solve(matrix: Floats, vector: Floats) -> Floats:
 @njit(cache=True, nogil=True, error_model="numpy")
 def fit_flow(
     rays: Floats,
+    axis: Floats,
     lateness: Floats,
     ranges_m: Floats,
     tilt: Floats,
@@ -90,19 +99,19 @@ def fit_flow(
     """Fit the camera's turn, and corrections to its travel and to the ground, to points' motion.
 
     `rays` holds the earlier frame's unit rays and then the later one's, all carried into the world
-    by the earlier attitude. `lateness` is each one's exposure after its middle row's, in frame
-    intervals. A point's inverse range is `1 / ranges_m + (tilt + plane) · ray`. `looseness` is the
-    prior deviation of the nine unknowns: turn, travel, plane. `last_turn` carries a rough turn
-    from one call to the next, NaN at first, and is updated in place.
+    by the earlier attitude, as is the optical `axis`. `lateness` is each one's exposure after its
+    middle row's, in frame intervals. A point's inverse range is `1 / ranges_m + (tilt + plane) ·
+    ray`. `looseness` is the prior deviation of the unknowns: turn, travel, plane, and the two of
+    `Lens.adjusted`. `last_turn` carries a rough turn from call to call: NaN at first, and updated.
 
     Returns the fit; the information matrix and vector of the points alone, about the fitted turn
-    and the given travel and ground; and the points' scatter in radians: infinite if too few agree,
-    or they are too bunched to show a turn.
+    and the given travel and ground; and the points' scatter in radians, which is infinite if too
+    few agree, or they are too bunched to show a turn.
     """
     count = len(ranges_m)
-    fit, step = np.zeros(9), np.zeros(9)
-    information, evidence = np.zeros((9, 9)), np.zeros(9)
-    rows, misses = np.zeros((count, 3, 9)), np.zeros((count, 3))
+    fit, step = np.zeros(UNKNOWNS), np.zeros(UNKNOWNS)
+    information, evidence = np.zeros((UNKNOWNS, UNKNOWNS)), np.zeros(UNKNOWNS)
+    rows, misses = np.zeros((count, 3, UNKNOWNS)), np.zeros((count, 3))
     weights = np.ones(count)
     first, second = np.zeros(3), np.zeros(3)  # The rate at each frame, as a turn an interval.
     noise2 = 1e-5
@@ -111,8 +120,8 @@ def fit_flow(
         for i in range(count):
             # A rolling shutter: bring each ray to its middle row's time, at that frame's rate.
             early, late = lateness[i], lateness[count + i]
-            x, y, z = rays[i, 0], rays[i, 1], rays[i, 2]
-            x, y, z = _turned(x, y, z, early * first[0], early * first[1], early * first[2])
+            d, e, f = early * first[0], early * first[1], early * first[2]
+            x, y, z = _turned(rays[i, 0], rays[i, 1], rays[i, 2], d, e, f)
             u, v, w = rays[count + i, 0], rays[count + i, 1], rays[count + i, 2]
             a, b, c = (
                 fit[0] + late * second[0],
@@ -131,6 +140,9 @@ def fit_flow(
                 weights[i] = 0.0
                 continue
             miss, row = misses[i], rows[i]
+            # At the predicted ray: the measured one's noise would always favour a longer lens.
+            before = _stretch(x, y, z, _turned(axis[0], axis[1], axis[2], d, e, f))
+            after = _stretch(p, q, r, _turned(axis[0], axis[1], axis[2], a, b, c))
             miss[0], miss[1], miss[2] = u - p, v - q, w - r
             row[0, 1], row[0, 2], row[1, 0] = -r, q, r
             row[1, 2], row[2, 0], row[2, 1] = -p, -q, p
@@ -140,13 +152,17 @@ def fit_flow(
                 row[j, 3], row[j, 4], row[j, 5] = near * seen * p, near * seen * q, near * seen * r
                 row[j, 3 + j] -= near
                 row[j, 6], row[j, 7], row[j, 8] = parallax * x, parallax * y, parallax * z
+                row[j, 9], row[j, 10] = (
+                    after[j] - before[j],
+                    before[3] * before[j] - after[3] * after[j],
+                )
                 weight = weights[i] / noise2
-                for m in range(9):
+                for m in range(UNKNOWNS):
                     evidence[m] += weight * row[j, m] * miss[j]
-                    for n in range(9):
+                    for n in range(UNKNOWNS):
                         information[m, n] += weight * row[j, m] * row[j, n]
         posterior = information.copy()
-        for m in range(9):
+        for m in range(UNKNOWNS):
             posterior[m, m] += 1 / looseness[m] ** 2
         step = solve(posterior, evidence)
         if lap == 0:
@@ -166,7 +182,7 @@ def fit_flow(
         for i in range(count):
             for j in range(3):
                 left = misses[i, j]
-                for m in range(9):
+                for m in range(UNKNOWNS):
                     left -= rows[i, j, m] * step[m]
                 left2[i] += left * left
             total, kept = total + weights[i] * left2[i], kept + weights[i]
@@ -174,7 +190,7 @@ def fit_flow(
         for i in range(count):
             if weights[i] > 0:
                 weights[i] = 1 / (1 + left2[i] / (6 * noise2)) ** 2
-    for m in range(3, 9):
+    for m in range(3, UNKNOWNS):
         fit[m] = step[m]
     agreed, x, y, z = 0, 0.0, 0.0, 0.0
     for i in range(count):

@@ -11,6 +11,7 @@ from onboard.geometry.frames import (
     Floats,
     Mat3,
     Vec3,
+    cross_matrix,
     rotation_from_vector,
     vec3,
     vector_from_rotation,
@@ -34,6 +35,7 @@ from onboard.tracking.self_calibration import (
     ATTITUDE,
     DELAY,
     GROUND,
+    LENS,
     SIZE,
     SLOPE,
     Calibration,
@@ -89,8 +91,8 @@ class Locator:
         self.lens = lens
         self.mount = mount
         self.position_sigma_m = 1.5  # The aircraft's, on each axis.
-        self._calibrator = Calibrator(mount)
-        self._configured = SelfCalibration(mount)
+        self._calibrator = Calibrator(lens, mount)
+        self._configured = SelfCalibration(lens, mount)
         self._estimate = self._calibrator.estimate if mount.self_calibrate else self._configured
         self._height_m = USUAL_HEIGHT_M  # The subject's.
         self._last: tuple[Pose, Floats, float] | None = None  # At a fix: corrections and height.
@@ -114,7 +116,7 @@ class Locator:
         return self._calibrator.clock.steadied(stamp_s) - self._estimate.delay_s
 
     def calibrate(self, flow: FlowSample, poses: PoseHistory, ground: Ground) -> None:
-        self._calibrator.update(flow, self.lens, poses, ground)
+        self._calibrator.update(flow, poses, ground)
 
     def ned_from_cam(self, pose: Pose) -> Mat3 | None:
         """The camera's calibrated attitude in this pose. None if it lacks the gimbal's."""
@@ -155,7 +157,7 @@ class Locator:
             effect @ self._estimate.covariance @ effect.T + lasting_rad2 * per_rad2,
             self.position_sigma_m,
             hit.slope,
-            self._raw_ned_m(rays_cam[0], stamp_s + self._lateness_s(v), poses, ground),
+            self._raw_ned_m(box, stamp_s + self._lateness_s(v), poses, ground),
             self._shifted_ned_m,
             -float(self._estimate.corrections[DELAY]),
         )
@@ -204,7 +206,7 @@ class Locator:
         carrier = ned_from_carrier(pose, self.mount)
         if pose is None or carrier is None:
             return None
-        lens, position_m = self.lens.zoomed(pose.zoom), camera_ned_m(pose, self.mount)
+        lens, position_m = estimate.lens.zoomed(pose.zoom), camera_ned_m(pose, self.mount)
         return View(lens, position_m, estimate.corrected(carrier), pose, False)
 
     def _footprint(self, camera_m: Vec3, rays_ned: Floats, ground: Ground) -> Hit | Refusal:
@@ -224,13 +226,13 @@ class Locator:
         return Hit(middle_m + vec3(0, 0, self._height_m / 2), hit.ray_ned, hit.range_m, slope)
 
     def _raw_ned_m(
-        self, ray_cam: Vec3, stamp_s: float, poses: PoseHistory, ground: Ground
+        self, box: Box, stamp_s: float, poses: PoseHistory, ground: Ground
     ) -> Vec3 | None:
         view = self._reported_view(self._configured, stamp_s - self.mount.delay_s, poses)
         if view is None:
             return None
         start_m = view.position_ned_m + vec3(0, 0, self._height_m / 2)
-        hit = cast(start_m, view.ned_from_cam @ ray_cam, ground)
+        hit = cast(start_m, view.ned_from_cam @ view.lens.rays_cam(box.centre)[0], ground)
         return None if isinstance(hit, Refusal) else hit.position_ned_m
 
     def _errors(
@@ -250,6 +252,10 @@ class Locator:
         north, east, _ = hit.ray_ned.tolist()
         effect[:, GROUND : SLOPE.stop] = by_ground * (1, hit.range_m * north, hit.range_m * east)
         effect[:, DELAY] -= view.pose.velocity_ned_mps[:2]
+        axis = view.ned_from_cam[:, 2]
+        along = float(axis @ hit.ray_ned)
+        outward = by_turn @ (cross_matrix(axis) @ hit.ray_ned)
+        effect[:, LENS] = outward[:, None] * (-along, 1 / max(along, 0.3) - along)
         return effect, noise_rad
 
     def _note_shift(self, pose: Pose, effect: Floats) -> None:

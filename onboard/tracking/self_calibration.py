@@ -8,7 +8,7 @@ last, in the flow and in the telemetry, are states too, or they would be taken f
 
 from collections import deque
 from dataclasses import dataclass
-from math import degrees, exp, hypot, radians
+from math import degrees, dist, exp, hypot, radians
 
 import numpy as np
 
@@ -23,13 +23,14 @@ from onboard.geometry.frames import (
     rotation_from_vector,
     vector_from_rotation,
 )
-from onboard.tracking.flow_fit import PLANE, TRAVEL, TURN
+from onboard.geometry.lens import Lens
+from onboard.tracking.flow_fit import OPTICS, PLANE, TRAVEL, TURN, UNKNOWNS
 from onboard.tracking.settings import MIN_DELAY_S, MountSettings
 
 # The state. Angles are small turns: the mount's in the carrier's axes, the others in the world's.
 ATTITUDE, MOUNT, HEADING, DELAY, GROUND = slice(0, 3), slice(3, 6), 6, 7, 8
 SLOPE, WANDER, VELOCITY = slice(9, 11), slice(11, 14), slice(14, 17)
-PLANE_BIAS, TRAVEL_BIAS, SIZE = slice(17, 20), slice(20, 23), 23
+PLANE_BIAS, TRAVEL_BIAS, LENS, SIZE = slice(17, 20), slice(20, 23), slice(23, 25), 25
 
 # One deviation of each before the flight has shown anything, and how it changes: by a random walk
 # (in a second), or by fading and being renewed (over this many seconds).
@@ -43,6 +44,9 @@ _SIGMA[WANDER], _LASTS_S[WANDER] = radians(0.15), 2.0  # The slow error of the a
 _SIGMA[VELOCITY], _LASTS_S[VELOCITY] = 0.02, 2.0
 _SIGMA[PLANE_BIAS], _LASTS_S[PLANE_BIAS] = 1.5e-5, 20.0  # Radians of flow a frame.
 _SIGMA[TRAVEL_BIAS], _LASTS_S[TRAVEL_BIAS] = 5e-5, 20.0
+# Of `Lens.adjusted`'s terms: for a calibrated lens, and for one known only by its field of view.
+LENS_SIGMAS = {True: (0.002, 0.0015), False: (0.08, 0.1)}
+LENS_STEP = 3e-4
 SLOPE_LASTS_M = 400.0
 UNSTEADY_S, UNSTEADY_WALK_S = 10.0, 0.02  # A delay that has changed may go on changing.
 PLANE_BIAS_SHAPE = np.array((3.0, 3.0, 1.0))  # It is least in the middle of the picture.
@@ -59,12 +63,15 @@ TURN_NOISE, TRAVEL_NOISE, PLANE_NOISE = 0.005, 0.05, 0.1  # Shares of each.
 MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(2.5)
 # Telemetry's errors are taken to be this many times larger until it has agreed with the picture.
 FIRST_DOUBT, MAX_DOUBT = 4.0, 12.0
-DOUBT_LEVEL = 0.55
+DOUBT_LEVEL = 0.55  # Of the attitude's recent misses, in deviations: above this, doubt grows.
+LENS_DOUBT, DOUBTED_FOCAL_WALK = 9.0, 0.05  # Past this, the zoom may not be as it is said to be.
 MAX_STEP_M = 0.12  # Of the ground, in one frame.
 ATTITUDE_GATE, FLOW_GATE = 40.0, 20.0  # Squared deviations.
 MAX_MOUNT_RAD, MAX_HEADING_RAD = radians(15), radians(25)
+MAX_FOCAL, MIN_BARREL, MAX_BARREL = 0.3, -0.1, 0.35
 
 _EYE = np.eye(SIZE)
+_FIT_EYE = np.eye(UNKNOWNS)
 _DIAGONAL = slice(None, None, SIZE + 1)  # Of a flattened covariance.
 
 
@@ -84,19 +91,25 @@ class Calibration:
     heading_bias_sigma_deg: float
     ground_offset_m: float  # How much lower the ground is than home, or than the terrain file says.
     ground_offset_sigma_m: float
+    focal_scale: float = 1.0  # The true focal length over the configured one.
 
 
 class SelfCalibration:
     """The carrier is what the camera is fixed to: the airframe, or the gimbal's head."""
 
-    def __init__(self, mount: MountSettings) -> None:
+    def __init__(self, lens: Lens, mount: MountSettings) -> None:
         angles_rad = radians(mount.roll_deg), radians(mount.pitch_deg), radians(mount.yaw_deg)
         self._nominal = rotation_from_euler(*angles_rad) @ MOUNT_FROM_CAM
         self.carrier_from_cam = self._nominal
         self.ned_from_cam: Mat3 | None = None  # At the newest frame, while the picture carries it.
         self.state = np.zeros(SIZE)
         self.state[DELAY] = mount.delay_s
-        self.covariance = np.diag(_SIGMA**2)
+        self.lens = self._nominal_lens = lens
+        self._in_lens = np.zeros(SIZE)  # The part of the state that `lens` has been given.
+        self._sigmas = _SIGMA.copy()
+        if lens.model == "radtan":
+            self._sigmas[LENS] = LENS_SIGMAS[any(lens.distortion)]
+        self.covariance = np.diag(self._sigmas**2)
         self.corrections = np.zeros(SIZE)  # Their running sum: changes of mind, not of the world.
         self._true_from_reported: Mat3 = np.eye(3)
         self._doubt = FIRST_DOUBT
@@ -109,10 +122,14 @@ class SelfCalibration:
         return float(self.state[DELAY])
 
     @property
-    def at_bound(self) -> bool:
-        """The errors found are too large to be misalignment."""
-        *mount_rad, heading_rad = self.state[MOUNT.start : HEADING + 1].tolist()
-        return max(hypot(*mount_rad) / MAX_MOUNT_RAD, abs(heading_rad) / MAX_HEADING_RAD) > 0.95
+    def strain(self) -> float:
+        """How near the errors found are to their bounds, past which they are not misalignment."""
+        state = self.state.tolist()
+        return max(
+            hypot(*state[MOUNT]) / MAX_MOUNT_RAD,
+            abs(state[HEADING]) / MAX_HEADING_RAD,
+            abs(state[LENS.start]) / MAX_FOCAL,
+        )
 
     def summary(self) -> Calibration:
         state, sigmas = self.state.tolist(), np.sqrt(self.covariance.diagonal()).tolist()
@@ -125,6 +142,7 @@ class SelfCalibration:
             degrees(sigmas[HEADING]),
             state[GROUND],
             sigmas[GROUND],
+            1 + state[LENS.start],
         )
 
     def corrected(self, ned_from_carrier: Mat3) -> Mat3:
@@ -147,7 +165,7 @@ class SelfCalibration:
 
     def forget_world(self) -> None:
         self.ned_from_cam = None
-        for index in (HEADING, *range(GROUND, SIZE)):
+        for index in (HEADING, *range(GROUND, LENS.start)):
             self.replace(index, 0.0, _SIGMA[index])
         self._kept = deque([self.corrections.copy()], maxlen=5)
 
@@ -157,9 +175,9 @@ class SelfCalibration:
     def take_delay(self, delay_s: float) -> None:
         """Move to a delay found elsewhere, and undo what was lately learnt under the wrong one."""
         undoing = self._kept[0] - self.corrections
-        undoing[ATTITUDE] = undoing[WANDER.start :] = 0
+        undoing[ATTITUDE] = undoing[WANDER.start : LENS.start] = 0
         self._correct(undoing)
-        self.covariance = np.diag(_SIGMA**2)
+        self.covariance = np.diag(self._sigmas**2)
         self.replace(DELAY, delay_s, 0.03)
         self.expect_delay_change()
 
@@ -169,7 +187,8 @@ class SelfCalibration:
         if carried is not None:
             self.corrections[ATTITUDE] += vector_from_rotation(self.ned_from_cam @ carried.T)
         spread = _EYE.copy()
-        spread[ATTITUDE] = self.attitude_errors(ned_from_carrier, rate_ned_radps)
+        steadied = self.ned_from_cam @ self.carrier_from_cam.T
+        spread[ATTITUDE] = self.attitude_errors(steadied, rate_ned_radps)
         self.covariance = spread @ self.covariance @ spread.T
         self.covariance.flat[_DIAGONAL] += _EYE[ATTITUDE].sum(axis=0) * ATTITUDE_NOISE_RAD**2
 
@@ -188,6 +207,8 @@ class SelfCalibration:
         sigmas[WANDER.start : VELOCITY.stop] *= self._doubt
         noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
+        if self._doubt > LENS_DOUBT and self._sigmas[LENS.start]:
+            noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
         change = _EYE * kept
         change[GROUND, SLOPE] = north_m, east_m
         self.state = change @ self.state
@@ -197,13 +218,14 @@ class SelfCalibration:
     def flow_errors(
         self, travel_m: Vec3, plane: Vec3, dt_s: float, learning: bool
     ) -> tuple[Floats, Floats]:
-        """How an error in each state shows in a flow fit's nine unknowns, and their own noise.
+        """How an error in each state shows in a flow fit's unknowns, and their own noise.
 
         `plane` is the ground's normal over its distance.
         """
         assert self.ned_from_cam is not None
         travelled_m, nearness = hypot(*travel_m.tolist()), float(plane[2])
-        effect = np.zeros((9, SIZE))
+        effect = np.zeros((UNKNOWNS, SIZE))
+        effect[OPTICS] = _EYE[LENS]
         effect[TRAVEL, VELOCITY] = _EYE[:3, :3] * dt_s
         effect[TRAVEL, TRAVEL_BIAS] = self.ned_from_cam / nearness
         if learning and travelled_m > MIN_SPEED_MPS * dt_s:
@@ -214,26 +236,29 @@ class SelfCalibration:
             effect[PLANE, PLANE_BIAS] = self.ned_from_cam * (PLANE_BIAS_SHAPE * lasting)
         travel_m2 = (VELOCITY_NOISE_MPS * dt_s) ** 2 + (TRAVEL_NOISE * travelled_m) ** 2
         travel_m2 *= self._doubt if learning else MAX_DOUBT**2
-        return effect, np.array([1e-4] * 3 + [travel_m2] * 3 + [(PLANE_NOISE * nearness) ** 2] * 3)
+        return effect, np.array(
+            [1e-4] * 3 + [travel_m2] * 3 + [(PLANE_NOISE * nearness) ** 2] * 3 + [0, 0]
+        )
 
     def see(
         self, turn_ned: Vec3, information: Floats, evidence: Floats, effect: Floats, noise: Floats
     ) -> Vec3:
         """Carry the attitude on by a fit of the flow, learn from it, and give the turn."""
         assert self.ned_from_cam is not None
-        lasting = slice(VELOCITY.start, SIZE)  # The fit was made without these.
-        evidence = evidence - information @ (effect[:, lasting] @ self.state[lasting])
-        # The fit's nine unknowns join the state, are measured, and leave their turn in it.
+        unapplied = self.state - self._in_lens  # What the fit was made without.
+        unapplied[: VELOCITY.start] = 0
+        evidence = evidence - information @ (effect @ unapplied)
+        # The fit's unknowns join the state, are measured, and leave their turn in it.
         shared = self.covariance @ effect.T
         for _ in range(2):
-            prior = effect @ shared + _EYE[:9, :9] * noise
-            weigh = np.linalg.inv(information @ prior + _EYE[:9, :9])
+            prior = effect @ shared + _FIT_EYE * noise
+            weigh = np.linalg.inv(information @ prior + _FIT_EYE)
             pull = weigh @ evidence
             # One strange frame must not throw the ground, and with it the subject.
             excess = max(pull @ prior @ pull / FLOW_GATE, abs(shared[GROUND] @ pull) / MAX_STEP_M)
             if excess <= 1:
                 break
-            noise = noise * np.repeat((1, 2 * excess), (3, 6))
+            noise = noise * np.repeat((1, 2 * excess), (3, 8))
         shared[ATTITUDE] += prior[TURN]
         self.covariance -= shared @ (weigh @ information) @ shared.T
         unsure_rad2 = TURN_NOISE_RAD**2 + (TURN_NOISE * hypot(*turn_ned.tolist())) ** 2
@@ -249,7 +274,8 @@ class SelfCalibration:
         """Weigh the telemetry's attitude against the picture's. False if they are far apart."""
         assert self.ned_from_cam is not None
         miss = vector_from_rotation(self.corrected(ned_from_carrier) @ self.ned_from_cam.T)
-        effect = _EYE[ATTITUDE] - self.attitude_errors(ned_from_carrier, rate_ned_radps)
+        steadied = self.ned_from_cam @ self.carrier_from_cam.T  # Noise would pass for turning.
+        effect = _EYE[ATTITUDE] - self.attitude_errors(steadied, rate_ned_radps)
         shared = self.covariance @ effect.T
         late_rad = TIMING_NOISE_S * self._doubt * hypot(*rate_ned_radps.tolist())
         noise_rad2 = ATTITUDE_NOISE_RAD**2 + late_rad**2
@@ -274,6 +300,14 @@ class SelfCalibration:
         state[MOUNT] *= MAX_MOUNT_RAD / max(hypot(*values[MOUNT]), MAX_MOUNT_RAD)
         state[HEADING] = heading_rad = min(max(values[HEADING], -MAX_HEADING_RAD), MAX_HEADING_RAD)
         state[DELAY] = max(values[DELAY], MIN_DELAY_S)
+        focal, barrel = values[LENS]
+        focal, barrel = (
+            min(max(focal, -MAX_FOCAL), MAX_FOCAL),
+            min(max(barrel, MIN_BARREL), MAX_BARREL),
+        )
+        state[LENS] = focal, barrel
+        if dist((focal, barrel), self._in_lens[LENS].tolist()) > LENS_STEP:
+            self.lens, self._in_lens[LENS] = self._nominal_lens.adjusted(focal, barrel), state[LENS]
         self.corrections += state - self.state
         if self.ned_from_cam is not None:
             self.ned_from_cam = rotation_from_vector(*values[ATTITUDE]) @ self.ned_from_cam

@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from onboard.geometry.lens import Lens
 from onboard.tracking.frame_clock import FrameClock
-from onboard.tracking.locator import FlowSample
+from onboard.tracking.locator import FlowSample, Locator
 from tests.geolocation.flight import LENS, MOUNT, Flight
 
 
@@ -37,6 +38,26 @@ def test_finds_delay_mount_heading_and_ground(seed, delay_s, mount_deg, ground_d
     assert found.ground_offset_m == pytest.approx(ground_down_m, abs=0.5)
     corrected_m, raw_m = errors_m(flight)
     assert corrected_m < 0.6 < raw_m
+
+
+def test_a_field_of_view_is_enough_for_a_distorting_lens():
+    flight = Flight(lens=Lens(1280, 720, 700, 700, 642, 357, (-0.12, 0.03, 0, 0)))
+    flight.locator = Locator(Lens.from_fov(1280, 720, 90), MOUNT)
+
+    assert flight.fly(20) == set()
+
+    assert flight.locator.calibration.focal_scale == pytest.approx(700 / 640, abs=0.035)
+    assert errors_m(flight)[0] < 0.6
+
+
+def test_a_long_lens_with_a_rolling_shutter_stays_steady():
+    flight = Flight(lens=LENS.zoomed(4), speed_mps=2, rocking=0.3, delay_s=0.2)
+    flight.poses.add_zoom(0, 4)
+
+    assert flight.fly(12) == set()
+
+    assert flight.locator.calibration.delay_s == pytest.approx(0.2, abs=0.04)
+    assert errors_m(flight)[0] < 0.8
 
 
 def test_a_still_hover_teaches_nothing_and_claims_nothing():
@@ -171,3 +192,14 @@ def test_the_clock_removes_jitter_across_skipped_frames_and_notices_a_dropped_on
     assert np.sqrt(np.mean(np.square(errors_s[100:1000]))) < 0.0025
     assert len(breaks) == 1
     assert 1000 <= breaks[0] < 1015
+
+
+def test_the_clock_believes_exact_stamps_whose_frames_are_lost_uncounted():
+    clock, before_s = FrameClock(), 0.0
+    for step, frames in enumerate(np.random.default_rng(0).choice([1, 1, 1, 2], 300)):
+        clock.tick(before_s, before_s + frames / 30, 1)
+        before_s += frames / 30
+
+        assert step < 40 or (clock.steady_s, clock.interval_s) == pytest.approx(
+            (before_s, frames / 30)
+        )

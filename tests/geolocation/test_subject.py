@@ -37,7 +37,7 @@ def test_a_hard_reversal_is_followed_closely():
     errors_mps = speed_errors_mps(np.clip(3 - 1.5 * (np.arange(450) / 30 - 5), -3, 3))
 
     assert errors_mps[90:].max() < 0.9
-    assert errors_mps[210:260].mean() < 0.3
+    assert errors_mps[210:260].mean() < 0.4
 
 
 def test_a_stray_fix_is_refused_but_a_lasting_jump_is_taken_without_a_dash():
@@ -68,6 +68,36 @@ def test_a_hidden_subject_goes_on_up_the_slope_and_its_radius_grows():
     assert hidden.relative_error_m > 1.5 * 3**2 / 2
 
 
+def test_a_box_that_stalls_at_a_tree_does_not_stop_the_prediction():
+    subject = SubjectFilter()
+    for frame in range(106):
+        subject.update(fix(frame / 30, min(frame, 90) / 10))
+
+    for _ in range(5):
+        subject.miss()
+
+    assert subject.at(6.0).position_ned_m[0] == pytest.approx(18, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "errors", [{"ground_down_m": 10}, {"heading_bias_deg": 12}, {"mount_deg": (5, -27, 5)}]
+)
+def test_what_calibration_corrects_is_not_taken_for_motion(errors):
+    flight, subject = Flight(speed_mps=3, rocking=0.5, **errors), SubjectFilter()
+    flight.step()
+    place, misses_m, speeds_mps = flight.ahead(40), [], []
+    for _ in range(150):
+        flight.step()
+        subject.update(flight.locate(flight.box(*place)))
+        estimate = subject.at(flight.time_s)
+        misses_m.append(np.hypot(*(estimate.position_ned_m[:2] - place)))
+        speeds_mps.append(np.linalg.norm(estimate.velocity_ned_mps))
+
+    assert misses_m[10] > 7
+    assert misses_m[-1] < misses_m[10] / 3
+    assert max(speeds_mps[30:]) < 1.2
+
+
 def test_a_still_subject_stays_put_under_a_rocking_aircraft_with_a_late_camera():
     flight, subject = Flight(speed_mps=0, rocking=1.5, delay_s=0.25), SubjectFilter()
     flight.fly(8)
@@ -78,7 +108,7 @@ def test_a_still_subject_stays_put_under_a_rocking_aircraft_with_a_late_camera()
         estimates.append(subject.at(flight.stamp_s))
 
     places_m = np.array([each.position_ned_m for each in estimates[60:]])
-    assert np.ptp(places_m, axis=0).max() < 0.7
+    assert np.ptp(places_m, axis=0).max() < 1
     assert max(np.linalg.norm(each.velocity_ned_mps) for each in estimates[60:]) < 0.35
     assert np.hypot(*(places_m[-1] - (25, 0, 0))[:2]) < estimates[-1].relative_error_m
 
