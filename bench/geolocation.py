@@ -1,4 +1,4 @@
-"""Geolocation on real photos, the lens from a real checkerboard, and self-calibration in flight."""
+"""Geolocation on real photos, and a lens from a real checkerboard."""
 
 import csv
 import json
@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from onboard.calibration.checkerboard import fit_lens, photo_paths, pictures
+from onboard.files.calibration import load_lens
 from onboard.files.terrain import load_terrain
 from onboard.geometry.frames import Floats
 from onboard.geometry.geodesy import Origin
@@ -14,6 +16,13 @@ from onboard.geometry.lens import Lens
 from onboard.geometry.photo import Photo, locate
 from onboard.geometry.sight import Refusal
 
+METHOD = (
+    "Real photos with their recorded poses, through the code of `onboard locate` with its default "
+    "uncertainties, which overstate those of the RTK set. Errors are horizontal, and the reference "
+    "is an independent ray cast from the same poses. `rtk_oblique` has photogrammetric truth, and "
+    "`surveyed_markers` a GNSS survey. Self-calibration needs video with telemetry, so its figures "
+    "are with the simulated flights."
+)
 ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
 
 
@@ -60,3 +69,44 @@ def _marks(folder: Path) -> list[dict[str, float]]:
         marks = [poses[row["image"]] | row for row in rows("points.csv")]
     keys = ("cam_lat", "cam_lon", "cam_alt_m", *ANGLES, "u", "v", "lat", "lon", "height_m")
     return [{key: float(mark[key]) for key in keys} for mark in marks]
+
+
+def run(data: Path | None, full: bool) -> str:
+    if data is None:
+        return "## Geolocation\n\nSkipped: it needs the data set's photos."
+    return "\n\n".join(["## Geolocation", METHOD, _photo_table(data), _lens_table(data)])
+
+
+def _photo_table(data: Path) -> str:
+    rows = [
+        "| Photos | Ground | Points | Median error | 90th percentile | Reference median "
+        "| Median radius | Inside it |",
+        "|---|---|---|---|---|---|---|---|",
+    ]
+    for name, terrain in (
+        ("rtk_oblique", False),
+        ("rtk_oblique", True),
+        ("surveyed_markers", False),
+    ):
+        errors_m, radii_m = photo_errors(data, name, terrain=terrain)
+        median_m, high_m = np.percentile(errors_m, [50, 90])
+        reference = f"{_facts(data, name)['baseline_horizontal_error_m']['median']:.2f} m"
+        rows.append(
+            f"| `{name}` | {'its terrain file' if terrain else 'true height'} | {len(errors_m)} "
+            f"| {median_m:.2f} m | {high_m:.2f} m | {'' if terrain else reference} "
+            f"| {np.median(radii_m):.1f} m | {np.mean(errors_m <= radii_m):.0%} |"
+        )
+    return "\n".join(rows)
+
+
+def _lens_table(data: Path) -> str:
+    folder = data / "files/calibration"
+    fit = fit_lens(pictures(photo_paths([folder / "checkerboard"])), (9, 6), "radtan")
+    reference = load_lens(folder / "opencv_checkerboard_reference.yml")
+    facts = json.loads((data / "files/expected.json").read_text())["files"]
+    return (
+        f"| Checkerboard, {fit.views} photos | fx | Error, rms |\n|---|---|---|\n"
+        f"| `onboard calibrate lens` | {fit.lens.fx:.1f} ({fit.lens.fx / reference.fx - 1:+.2%}) "
+        f"| {fit.rms_px:.2f} px |\n| OpenCV's reference | {reference.fx:.1f} "
+        f"| {facts['calibration/checkerboard/']['reference_rms_px']:.2f} px |"
+    )
