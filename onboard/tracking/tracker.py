@@ -1,7 +1,6 @@
 """Follow one subject from frame to frame, and say honestly whether it is still held."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 
 from onboard.errors import InputError
 from onboard.tracking.assistant import Assistant
-from onboard.tracking.crowd import Crowd
+from onboard.tracking.memory import Memory
 from onboard.tracking.mover import Mover
 from onboard.tracking.reacquire import Gate, Search
 from onboard.tracking.tap import box_at
@@ -31,12 +30,9 @@ USUAL_DT_S = 1 / 30
 LOST_AFTER_S = 1.0
 COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slow.
 SPREAD_SPANS = 0.4  # How fast the search widens, in the subject's own size a frame.
-GATE_SPANS_PER_S = 1.0  # The same, beyond a ground estimate's gate.
 
 # Scores are shares of the match's usual strength.
 HOLD_SCORE = 0.42  # Below it the subject is in doubt, and the search begins.
-KEEP_SCORE = 0.85  # Above it the appearance is worth protecting.
-KEEP_FRAMES = 8
 STUCK_FRAMES = 3
 
 NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.96
@@ -84,9 +80,7 @@ class Tracker:
         self._camera = CameraMotionEstimator(keep_picture=False)
         self._camera.update(first_frame)
         self._trail = Trail(first_frame, centre, size, fit=model is None or bool(ASSISTED_FIT))
-        # The older of the two dates from before whatever is now going wrong began.
-        self._kept = deque([self._trail.copy()], maxlen=2)
-        self._crowd = Crowd()
+        self._memory = Memory(self._trail)
         self._objections = 0
         # While the subject is in doubt:
         self._search: Search | None = None
@@ -117,18 +111,19 @@ class Tracker:
         dt_s = dt_s if dt_s is not None and 0 < dt_s < math.inf else USUAL_DT_S
         motion = motion or self._camera.update(image)
         trail = self._trail
-        self._crowd.movers = movers
         if self._search is None:
             self._gate = Gate(trail.centre, trail.span_px)
             self._coast_px_per_s = trail.drift_px_per_s
         score = trail.step(image, self._ground_shift(motion, trail.centre), dt_s)
         if self._search is None:
             if score < HOLD_SCORE or trail.stuck_frames >= STUCK_FRAMES:
-                self._search, self._unseen_s = Search(self._kept[0]), 0.0
+                self._search, self._unseen_s = Search(self._memory, image, trail.box, movers), 0.0
             else:
-                self._remember(score)
+                self._memory.keep(trail, score)
+                if self._assistant is None:
+                    self._memory.audit(trail, image)
         if self._search is not None:
-            score = self._seek(self._search, image, motion, dt_s, expected)
+            score = self._seek(self._search, image, motion, dt_s, expected, movers)
         if self._assistant is not None:
             self._consult(self._assistant, image, score)
         return self._result(score)
@@ -140,13 +135,6 @@ class Tracker:
         moved = motion.current_from_previous @ (*point_px, 1)
         return moved[:2] / moved[2] - point_px if moved[2] > 0.1 else None
 
-    def _remember(self, score: float) -> None:
-        trail = self._trail
-        due = trail.frames - self._kept[-1].frames >= KEEP_FRAMES
-        if due and score > KEEP_SCORE and not trail.stuck_frames:
-            self._kept.append(trail.copy())
-        self._crowd.note_strangers(box_of(trail.centre, 2 * trail.size))
-
     def _seek(
         self,
         search: Search,
@@ -154,6 +142,7 @@ class Tracker:
         motion: CameraMotion,
         dt_s: float,
         expected: Expected | None,
+        movers: Sequence[Mover],
     ) -> float:
         self._unseen_s += dt_s
         trail, span_px = self._trail, search.known.span_px
@@ -161,7 +150,7 @@ class Tracker:
         ground_px = np.zeros(2) if ground_px is None else ground_px
         if expected is not None:
             # The last sightings, of a half-hidden subject, may have misled the ground estimate.
-            slack_px = span_px * (0.5 + GATE_SPANS_PER_S * self._unseen_s)
+            slack_px = span_px * min(0.5 + self._unseen_s, 1.5)
             self._gate = Gate(np.array(expected.box.centre), expected.radius_px + slack_px)
         else:
             self._coast_px_per_s = self._coast_px_per_s * math.exp(-dt_s / COAST_S)
@@ -171,18 +160,19 @@ class Tracker:
         # The trail runs on as a guess, in case the subject has only changed its looks.
         if not self._gate.holds(trail.centre) or trail.stuck_frames >= STUCK_FRAMES:
             trail.alive = False
-        found = search.step(image, self._guess(), self._gate, ground_px, self._crowd)
+        search.crowd.update(movers, ground_px, dt_s)
+        found = search.step(image, self._guess(), self._gate, ground_px)
         if found is not None:
-            self._regain(image, found.match.centre, found.match.size, found.step_px / dt_s)
+            self._regain(image, found.known, found.match.centre, found.match.size, found.step_px / dt_s)
         return search.candidate.score if search.candidate else 0.0
 
     def _guess(self) -> Pair:
         return self._trail.centre if self._trail.alive else self._gate.centre
 
-    def _regain(self, image: Image, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:
+    def _regain(self, image: Image, known: Trail, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:
         trail = self._trail
         if not trail.alive or trail.box.overlap(box_of(centre, size)) < 0.4:
-            self._trail = self._kept[0].copy()
+            self._trail = known.copy()
             self._trail.restart(image, centre, size, velocity_px_per_s)
             self._trail.frames = trail.frames
             if self._assistant is not None:
@@ -208,17 +198,17 @@ class Tracker:
             if search is not None and insists and search.frames <= RESCUE_FRAMES:
                 self._search = None
         if insists and (self._search or self._objections >= 2) and self._seconded(image, opinion):
-            self._regain(image, opinion.centre, opinion.size, np.zeros(2))
+            self._regain(image, self._memory.recent, opinion.centre, opinion.size, np.zeros(2))
 
     def _seconded(self, image: Image, opinion: Opinion) -> bool:
-        if self._search is not None and not self._gate.holds(opinion.centre):
+        search, box = self._search, box_of(opinion.centre, opinion.size)
+        if search and (search.crowd.is_rival(box) or not self._gate.holds(opinion.centre)):
             return False
-        known = self._kept[0]
+        known = self._memory.recent
         match = known.appearance.find(image, opinion.centre, opinion.size)
         return (
             known.score(match) > SECONDED_SCORE
             and math.dist(match.centre, opinion.centre) < known.span_px / 2
-            and not self._crowd.is_stranger(opinion.centre)
         )
 
     def _result(self, score: float) -> Result:

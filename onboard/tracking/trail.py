@@ -5,12 +5,10 @@ from copy import copy
 
 import numpy as np
 
-from onboard.vision.appearance import Appearance, Match
+from onboard.vision.appearance import END_SCORE, Appearance, Match, learning_share
 from onboard.vision.features import Pair
 from onboard.vision.frame import Box, Image
 
-END_SCORE = 0.2  # Of the usual strength. Below it there is nothing left to follow.
-TRUST_SCORE = 0.6  # Learning slows from here down.
 USUAL_RATE = 0.03
 LEAST_USUAL = 0.25  # Or a selection of blank ground would match blank ground as well as ever.
 MOVING_SPANS_PER_S = 1.2
@@ -65,9 +63,8 @@ class Trail:
         stuck = self._has_moved and not moving and not self.appearance.familiar(match)
         self.stuck_frames = self.stuck_frames + 1 if stuck else 0
 
-        trust = min((score - END_SCORE) / (TRUST_SCORE - END_SCORE), 1.0)
-        self.centre, self.size = self.appearance.follow(image, match, ground_px, trust, self._fit)
-        rate = trust * max(USUAL_RATE, 1 / (self.frames + 2))
+        self.centre, self.size = self.appearance.follow(image, match, ground_px, score, self._fit)
+        rate = learning_share(score) * max(USUAL_RATE, 1 / (self.frames + 2))
         self._usual = max(self._usual + rate * (match.strength - self._usual), LEAST_USUAL)
         return score
 

@@ -26,8 +26,12 @@ PRIOR_CELLS = 11.0
 TEMPLATE_RATE, SCALE_RATE, COLOUR_RATE = 0.04, 0.02, 0.03
 YOUNG_RATE = 0.1  # Rates start here and fall, so that the first frames are averaged evenly.
 OUTLINE_GAIN = 0.8
-GROWTH_BIAS = 1.3  # Faint limbs are missed more often than ground is mistaken for them.
+GROWTH_BIAS = 1.15  # Faint limbs are missed more often than ground is mistaken for them.
 ASPECT_PULL = 0.03
+SHRINK = 0
+# Scores are shares of a match's usual strength.
+END_SCORE = 0.2  # Below it there is nothing left to follow.
+TRUST_SCORE = 0.6  # Learning slows from here down.
 
 WINDOW_PX = CELLS * CELL_PX
 _RESPONSE = Fourier(CELLS, shifts(CELLS, 2))
@@ -111,13 +115,14 @@ class Appearance:
         return bool(response[y - 2 : y + 3, x - 2 : x + 3].max() > 0.17)
 
     def follow(
-        self, image: Image, match: Match, ground_px: Pair | None, trust: float, fit: bool
+        self, image: Image, match: Match, ground_px: Pair | None, score: float, fit: bool
     ) -> tuple[Pair, Pair]:
         """Learn from a match, and return its centre and size: if `fit`, drawn to its outline.
 
         `ground_px` is how far the ground there moved in the picture since the last call.
         """
         self._lessons += 1
+        trust = learning_share(score)
         youth = 1 / (self._lessons + 1 / YOUNG_RATE)
         template_rate, scale_rate, colour_rate = (
             trust * max(rate, youth) for rate in (TEMPLATE_RATE, SCALE_RATE, COLOUR_RATE)
@@ -139,7 +144,8 @@ class Appearance:
             edges = self._outline.measure(self._foreground(patch, salient), half)
             # Drift comes with change: while the filters know the subject well, leave the box be.
             gain = OUTLINE_GAIN * trust * self._distinct**2 * min(max(1 - match.peak, 0.05), 0.6)
-            before, after = np.maximum(edges, GROWTH_BIAS * edges).T * (gain / 2 * size)
+            edges = np.where(edges > 0, GROWTH_BIAS * min(score, 1.0) ** SHRINK, 1) * edges
+            before, after = edges.T * (gain / 2 * size)
             # Twice the edges' mean move, since the filters undo most of it on the next frame.
             centre, size = centre + after - before, size + before + after
             pull = (self._aspect * size[1] / size[0]) ** (ASPECT_PULL / 2)
@@ -179,6 +185,10 @@ class Appearance:
 
     def _foreground(self, patch: Image, salient: Floats) -> Floats:
         return cv2.GaussianBlur(self.palette.likelihood(patch) * salient, (3, 3), 0)
+
+
+def learning_share(score: float) -> float:
+    return min((score - END_SCORE) / (TRUST_SCORE - END_SCORE), 1.0)
 
 
 def _close_up(image: Image, centre: Pair, size: Pair) -> tuple[Image, Pair, Pair]:
