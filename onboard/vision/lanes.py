@@ -158,3 +158,17 @@ def store(context: Any, array: Any, at: Any, values: Any) -> Any:
         builder.store(values, address, align=1)
 
     return types.void(array, types.intp, _LANES), lower
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, at: Any) -> Any:
+    """Start to bring an element into the cache. Outside the array it does no harm."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, signature, arguments)[0], pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # Read, keep, data.
+
+    return types.void(array, types.intp), lower

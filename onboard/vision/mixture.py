@@ -21,6 +21,7 @@ from onboard.vision.lanes import (
     lesser,
     load,
     magnitude,
+    prefetch,
     root,
     store,
     where,
@@ -37,6 +38,9 @@ DARKEST_SHADOW = 0.4
 Y, CR, CB, VARIANCE, WEIGHT, FIELDS = range(6)
 COLOUR_UNIT, VARIANCE_UNIT, WEIGHT_UNIT = 256.0, 32.0, 65000.0
 SPARE = 4 * COUNT  # Lanes that fall off the picture's sides still read inside the array.
+# A carried model is rewritten this many rows up, then down, over rows that have just been read
+# and so are still in the cache. It is also the most that the picture may move in one step.
+SHIFT_ROWS = 48
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +65,9 @@ class Mixture:
     def __init__(self, height: int, width: int, settings: MixtureSettings) -> None:
         self._settings = settings
         self._shape = height, settings.gaussians, FIELDS, width
-        self._model = np.zeros(np.prod(self._shape) + 2 * SPARE, np.uint16)
-        self._next = np.zeros_like(self._model)
+        self._row = settings.gaussians * FIELDS * width
+        self._model = np.zeros((height + SHIFT_ROWS) * self._row + 2 * SPARE, np.uint16)
+        self._start = SPARE
         self._steps = 0
         self.distance = np.zeros((height, width), np.uint8)  # To the background; see PER_SIGMA.
         self.shadow = np.zeros((height, width), np.uint8)  # 255 where it is background, darkened.
@@ -93,9 +98,13 @@ class Mixture:
         """
         self._steps += 1
         settings = self._settings
+        start = self._start
+        if back_flow is not None:
+            self._start = SPARE if start > SPARE else SPARE + SHIFT_ROWS * self._row
         _update(
             self._model,
-            self._next if back_flow is not None else self._model,
+            start,
+            self._start,
             settings.gaussians,
             planes,
             np.empty((0, 0, 2), np.float32) if back_flow is None else back_flow,
@@ -109,14 +118,12 @@ class Mixture:
             self.distance,
             self.shadow,
         )
-        if back_flow is not None:
-            self._model, self._next = self._next, self._model
 
     def _gaussians(self) -> NDArray[np.uint16]:
-        return self._model[SPARE:-SPARE].reshape(self._shape)
+        return self._model[self._start :][: self._shape[0] * self._row].reshape(self._shape)
 
 
-@njit(inline="always")
+@njit(forceinline=True, _nrt=False)
 def _cubic(t: Any) -> Any:
     """Catmull-Rom weights. Linear ones would blur the model a little more with every frame."""
     t2 = t * t
@@ -129,9 +136,9 @@ def _cubic(t: Any) -> Any:
     )
 
 
-@njit(inline="always")
+@njit(forceinline=True, _nrt=False)
 def _carry(
-    model: Any, gaussians: int, height: int, width: int, back_flow: Any, dither: float,
+    model: Any, start: int, gaussians: int, height: int, width: int, back_flow: Any, dither: float,
     x: int, y: int, run: Any,
 ) -> int:  # fmt: skip
     """Fetch the Gaussians of a run of 16 pixels from where those pixels were."""
@@ -142,7 +149,7 @@ def _carry(
     dx = back_flow[row, column, 0] * (1 - below) + back_flow[row + 1, column, 0] * below
     dy = back_flow[row, column, 1] * (1 - below) + back_flow[row + 1, column, 1] * below
     along = (lane_numbers() - (COUNT - 1) / 2) * (1 / (COUNT * (right - left)))
-    if not (-COUNT < x + dx < width and 0 <= y + dy <= height - 1):
+    if not (-COUNT < x + dx < width and 0 <= y + dy <= height - 1 and abs(dy) < SHIFT_ROWS - 3):
         for field in range(gaussians * FIELDS):
             store(run, field * COUNT, lanes(0))
         return SPARE
@@ -150,7 +157,7 @@ def _carry(
     stride = gaussians * FIELDS * width
     nearest_x = int(np.floor(x + dx + dither))
     inside = (lane_numbers() > -0.5 - nearest_x) & (lane_numbers() < width - 0.5 - nearest_x)
-    nearest = SPARE + min(int(y + dy + dither), height - 1) * stride + nearest_x
+    nearest = start + min(int(y + dy + dither), height - 1) * stride + nearest_x
     for field in range(VARIANCE, gaussians * FIELDS):
         store(run, field * COUNT, inside & load(model, nearest + field * width))
 
@@ -163,14 +170,14 @@ def _carry(
     for field in range(VARIANCE):
         mean = lanes(0)
         for tap in range(4):
-            at = SPARE + min(max(y0 + tap - 1, 0), height - 1) * stride + field * width + x0
+            at = start + min(max(y0 + tap - 1, 0), height - 1) * stride + field * width + x0
             near = b * load(model, at) + c * load(model, at + 1)
             mean += weights[tap] * (near + a * load(model, at - 1) + d * load(model, at + 2))
         store(run, field * COUNT, where(clear, mean, load(model, nearest + field * width)))
     return nearest
 
 
-@njit(inline="always")
+@njit(forceinline=True, _nrt=False)
 def _steepness(model: Any, at: int, stride: int) -> Any:
     """The background's squared gradient."""
     above = at - stride if at >= stride else at
@@ -181,27 +188,34 @@ def _steepness(model: Any, at: int, stride: int) -> Any:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _update(
-    model: Any, updated: Any, gaussians: int, planes: Image, back_flow: Any, dither: float,
+    model: Any, start: int, new_start: int, gaussians: int, planes: Image, back_flow: Any, dither: float,
     held: Image, learning_rate: float, drift_rate: float, background_share: float, gain: float,
     noise: float, distance: Image, shadow: Image,
 ) -> None:  # fmt: skip
     _, height, width = planes.shape
     size = FIELDS * COUNT
     run = np.empty(gaussians * size, np.float32)
-    for y in range(height):
+    stride = gaussians * FIELDS * width
+    for row in range(height):
+        y = row if new_start <= start else height - 1 - row
         for x in range(0, width, COUNT):
-            pixel, home = y * width + x, SPARE + y * gaussians * FIELDS * width + x
+            pixel, home = y * width + x, new_start + y * stride + x
             if len(back_flow):
-                source = _carry(model, gaussians, height, width, back_flow, dither, x, y, run)
+                source = _carry(model, start, gaussians, height, width, back_flow, dither, x, y, run)
             else:
                 source = home
                 for field in range(gaussians * FIELDS):
                     store(run, field * COUNT, load(model, home + field * width))
 
+            # The processor cannot foresee so many short streams, and waiting doubles the cost.
+            ahead = source - x + (4 if new_start <= start else -4) * stride + x * gaussians * FIELDS
+            for offset in range(0, gaussians * size, 2 * COUNT):
+                prefetch(model, ahead + offset)
+
             luma = load(planes, pixel)
             red = load(planes, pixel + height * width) - 128
             blue = load(planes, pixel + 2 * height * width) - 128
-            floor = noise * noise + _steepness(model, source, gaussians * FIELDS * width) * SLIP_PX**2
+            floor = noise * noise + _steepness(model, source, stride) * SLIP_PX**2
             is_held = load(held, pixel)
             rate = where(is_held, learning_rate * HELD_RATE, learning_rate)
             drift = where(is_held, drift_rate * HELD_RATE, drift_rate)
@@ -264,4 +278,4 @@ def _update(
                     store(run, above + field, where(rises, mine, its))
             for field in range(gaussians * FIELDS):
                 value = lesser(greater(load(run, field * COUNT), 0), 65535)
-                store(updated, home + field * width, value)
+                store(model, home + field * width, value)
