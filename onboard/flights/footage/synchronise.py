@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from scipy.optimize import least_squares
 from scipy.signal import fftconvolve
 from scipy.spatial.transform import Rotation
@@ -21,13 +21,14 @@ from onboard.geometry.frames import MOUNT_FROM_CAM, Floats, rotation_from_euler
 from onboard.geometry.lens import Lens
 
 RATE_HZ = 20.0
-SMOOTH_S = 0.12  # Hides the noise in attitudes, and keeps a gust.
-TREND_S = 1.5  # What is slower says little of time, and suffers from errors of height and heading.
+# A gust shows in a fixed camera at once, but a gimbal leaves only slow motion above the noise.
+SMOOTHINGS_S = (0.12, 0.4)
+TREND_RATIO = 12  # What is this much slower says little of time, and suffers from a wrong height.
 MIN_OVERLAP_S = 3.0
 MIN_HEIGHT_M = 2.0
 MIN_POINTS = 12
 RIVAL_APART_S = 1.0
-SURE_MARGIN = 1.5  # The best other offset must leave this much more unexplained.
+SURE_MARGIN = 2.0  # The best other match must leave this much more unexplained.
 SURE_EXPLAINED = 0.4
 PITCHES_DEG = (0, -15, -30, -45, -60, -75, -90)
 MOUNT_PRIOR_DEG = (4.0, 30.0, 4.0)
@@ -89,10 +90,26 @@ def align(
     """Find what is not given. None if the video and the log never overlap for long enough."""
     if len(picture.time_s) < MIN_POINTS or len(telemetry.pointing) < 2:
         return None
-    smooth_s = max(SMOOTH_S, 0.5 / telemetry.pointing.rate_hz)
+    smoothings_s = {max(each, 0.5 / telemetry.pointing.rate_hz) for each in SMOOTHINGS_S}
+    tries = (_align(picture, telemetry, mount_deg, offset_s, each) for each in sorted(smoothings_s))
+    found = [each for each in tries if each]
+    if sure := [each for each in found if each.is_sure]:
+        return min(sure, key=lambda each: each.offset_sigma_s)
+    return max(
+        found, key=lambda each: each.margin if offset_s is None else each.explained, default=None
+    )
+
+
+def _align(
+    picture: PictureMotion,
+    telemetry: Telemetry,
+    mount_deg: Angles | None,
+    offset_s: float | None,
+    smooth_s: float,
+) -> Alignment | None:
     seen = picture.sampled(smooth_s)
     log_s, turning, travelling = _log_motion(telemetry, smooth_s)
-    quick_seen, quick_logged = _quick(seen), _quick(turning + travelling)
+    quick_seen, quick_logged = _quick(seen, smooth_s), _quick(turning + travelling, smooth_s)
     offsets_s = log_s[0] + np.arange(1 - len(seen), len(log_s)) / RATE_HZ
 
     def weights(angles_deg: Sequence[float] | Floats) -> Floats:
@@ -100,13 +117,17 @@ def align(
         return np.kron(carrier_from_cam, carrier_from_cam) @ picture.weights.T
 
     guesses = [mount_deg] if mount_deg else [(0.0, float(pitch), 0.0) for pitch in PITCHES_DEG]
-    misfits = np.array([_misfits(quick_seen, quick_logged @ weights(each)) for each in guesses])
+    misfits = np.array(
+        [_misfits(quick_seen, quick_logged @ weights(each), smooth_s) for each in guesses]
+    )
     if offset_s is not None:
         misfits[:, np.abs(offsets_s - offset_s) > 1 / RATE_HZ] = np.inf
     guess, best = np.unravel_index(misfits.argmin(), misfits.shape)
     if not np.isfinite(misfits[guess, best]):
         return None
-    rivals = misfits[:, np.abs(offsets_s - offsets_s[best]) > RIVAL_APART_S + 2 * smooth_s]
+    curve = misfits.min(axis=0)
+    dips = curve == minimum_filter1d(curve, round(RIVAL_APART_S * RATE_HZ))
+    rivals = curve[dips & (np.abs(offsets_s - offsets_s[best]) > RIVAL_APART_S)]
 
     video_s = np.arange(len(seen)) / RATE_HZ
     near = np.abs(log_s - offsets_s[best] - video_s[-1] / 2) < video_s[-1] / 2 + 2
@@ -125,7 +146,8 @@ def align(
         if not len(known):
             return None
         # Misses are smooth in time, so there are far fewer independent ones than samples.
-        noise = (np.sqrt(np.mean(misses(found)[known] ** 2)) + 1e-4) * np.sqrt(RATE_HZ)
+        alike = 8 * smooth_s * RATE_HZ
+        noise = (np.sqrt(np.mean(misses(found)[known] ** 2)) + 1e-4) * np.sqrt(alike)
 
         def scaled(unknowns: Floats, known: np.ndarray = known, noise: float = noise) -> Floats:
             evidence = np.nan_to_num(misses(unknowns)[known]).ravel() / noise
@@ -133,6 +155,11 @@ def align(
 
         fit = least_squares(scaled, found, x_scale=prior, max_nfev=20)
         found, sigmas = fit.x, np.sqrt(np.linalg.inv(fit.jac.T @ fit.jac).diagonal())
+    # The fit takes the log's noise for detail to align by. Only what the picture shows is that.
+    shown, fitted = (
+        np.nanmean(np.diff(rows, axis=0) ** 2) for rows in (seen, seen + misses(found))
+    )
+    sigmas[0] *= max(np.sqrt(fitted / (shown + 1e-18)), 1)
     return Alignment(
         float(found[0]) if offset_s is None else offset_s,
         float(sigmas[0]),
@@ -148,6 +175,8 @@ def _log_motion(telemetry: Telemetry, smooth_s: float) -> tuple[Floats, Floats, 
     angles, motion = telemetry.pointing, telemetry.motion
     time_s = np.arange(angles.time_s[0], angles.time_s[-1] + 2 / RATE_HZ, 1 / RATE_HZ)
     euler_rad = np.unwrap(angles.values[:, 2::-1], axis=0)
+    if angles.rate_hz > RATE_HZ:  # So that every sample counts against the noise.
+        euler_rad = gaussian_filter1d(euler_rad, 0.5 * angles.rate_hz / RATE_HZ, axis=0)
     before, now, after = (
         Rotation.from_euler(
             "ZYX", np.column_stack([np.interp(at_s, angles.time_s, axis) for axis in euler_rad.T])
@@ -168,7 +197,7 @@ def _log_motion(telemetry: Telemetry, smooth_s: float) -> tuple[Floats, Floats, 
     ned_from_carrier = now.as_matrix()
     velocity_mps = np.einsum("nij,ni->nj", ned_from_carrier, state[:, 3:])
     nearness = ned_from_carrier[:, 2] / np.maximum(height_m, MIN_HEIGHT_M)[:, None]
-    travelling = np.nan_to_num(velocity_mps[:, :, None] * nearness[:, None, :])
+    travelling = velocity_mps[:, :, None] * nearness[:, None, :]
     terms = (_smoothed(term.reshape(-1, 9), smooth_s * RATE_HZ) for term in (turning, travelling))
     return time_s, *terms  # type: ignore[return-value]
 
@@ -181,19 +210,19 @@ def _at(wanted_s: Floats, time_s: Floats, rows: Floats) -> Floats:
     return values
 
 
-def _smoothed(rows: Floats, sigma: float) -> Floats:
-    """A Gaussian blur that bridges short runs of NaN, and keeps the longer ones."""
+def _smoothed(rows: Floats, sigma: float, least_share: float = 0.9) -> Floats:
+    """A Gaussian blur. NaN near the ends and gaps, where it would lean to one side in time."""
     known = np.isfinite(rows).all(axis=1, keepdims=True)
-    share = gaussian_filter1d(known.astype(float), sigma, axis=0)
-    blurred = gaussian_filter1d(np.where(known, rows, 0), sigma, axis=0)
-    return blurred / np.where(share > 0.5, share, np.nan)
+    share = gaussian_filter1d(known.astype(float), sigma, axis=0, mode="constant")
+    blurred = gaussian_filter1d(np.where(known, rows, 0), sigma, axis=0, mode="constant")
+    return blurred / np.where(share > least_share, share, np.nan)
 
 
-def _quick(rows: Floats) -> Floats:
-    return rows - _smoothed(rows, TREND_S * RATE_HZ)
+def _quick(rows: Floats, smooth_s: float) -> Floats:
+    return rows - _smoothed(rows, TREND_RATIO * smooth_s * RATE_HZ, least_share=0.1)
 
 
-def _misfits(seen: Floats, logged: Floats) -> Floats:
+def _misfits(seen: Floats, logged: Floats, smooth_s: float) -> Floats:
     """For each offset, over the overlap: 0 for equal motions and 1 for unrelated ones."""
 
     def slid(log_rows: Floats, video_rows: Floats) -> Floats:
@@ -205,6 +234,6 @@ def _misfits(seen: Floats, logged: Floats) -> Floats:
     energy += slid((logged**2).sum(axis=1)[:, None], in_video)
     overlap = slid(in_log, in_video)
     # A short overlap can agree by luck, so it has to agree better.
-    luck = np.minimum(RATE_HZ * 1.5 / np.maximum(overlap, 1), 1)
+    luck = np.minimum(TREND_RATIO * smooth_s * RATE_HZ / np.maximum(overlap, 1), 1)
     misfit = luck + (1 - luck) * (1 - 2 * slid(logged, seen) / np.maximum(energy, 1e-6))
     return np.where(overlap >= MIN_OVERLAP_S * RATE_HZ, misfit, np.inf)

@@ -50,7 +50,7 @@ def settle(
         sentence = (
             f"The video starts at {offset_s:.3f} s in the log, give or take "
             f"{max(2e3 * found.offset_sigma_s, 1):.0f} ms. The log explains {found.explained:.0%} "
-            f"of the picture's motion, and any other offset leaves {found.margin:.1f} times as "
+            f"of the picture's motion, and the next best match leaves {found.margin:.1f} times as "
             "much unexplained."
         )
     elif offset_s is None:
@@ -110,7 +110,7 @@ def _only_span_s(video: VideoReader, log: FlightLog, found: Alignment | None) ->
         return starts_s[0]
     best = (
         f" The best match, at {found.offset_s:.2f} s, explains {max(found.explained, 0):.0%} of it "
-        f"and is {found.margin:.1f} times better than the next."
+        f"and is only {found.margin:.1f} times as good as the next."
         if found
         else ""
     )
