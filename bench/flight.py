@@ -13,6 +13,7 @@ import numpy as np
 
 import onboard
 import onboard_sim
+from bench.markdown import table
 from onboard.cli.shell import progress
 from onboard.files.output import replacing
 from onboard_sim.camera import CameraConditions
@@ -147,7 +148,7 @@ def _following(results: dict[Job, Result]) -> str:
             )
         )
     heads = "Scenario|Autopilot|Flights|Locked share|Locked at the end|Wrong subject, s|"
-    return _table(heads + "Stand-off RMS, m|Least distance, m|Least height, m|Violations", rows)
+    return table(heads + "Stand-off RMS, m|Least distance, m|Least height, m|Violations", rows)
 
 
 def _positions(results: dict[Job, Result]) -> str:
@@ -158,7 +159,7 @@ def _positions(results: dict[Job, Result]) -> str:
         figures = ["none" if v is None else f"{v:.2f}" for v in geolocation(errors_m).values()]
         rows.append((", ".join(f"`{name}`" for name in names), len(flights), *figures))
     heads = "Scenarios|Flights|Median error, m|Relative to the aircraft, m|"
-    return _table(heads + "The same, one uncorrected ray, m|Inside the 95% radius", rows)
+    return table(heads + "The same, one uncorrected ray, m|Inside the 95% radius", rows)
 
 
 def _calibration(flights: list[Result]) -> str:
@@ -167,15 +168,9 @@ def _calibration(flights: list[Result]) -> str:
         (f"{name} of {len(flights)}", *(f"{value:.2f}" for value in summarise(errors, axis=0)))
         for name, summarise in (("Median", np.median), ("Worst", np.max))
     ]
-    return _table("Error|Delay, ms|Roll, °|Pitch, °|Yaw plus heading bias, °", rows)
+    return table("Error|Delay, ms|Roll, °|Pitch, °|Yaw plus heading bias, °", rows)
 
 
 def _column(flights: list[Result], key: str) -> Any:
     """A flight that never engaged shows as NaN, and so is not lost in a summary."""
     return np.array([flight[key] for flight in flights], float)
-
-
-def _table(heads: str, rows: list[Any]) -> str:
-    names = heads.split("|")
-    lines = [names, ["---"] * len(names), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bench.markdown import table
 from onboard_sim.realtime.commands import fly_connected
 from onboard_sim.results import AUTOPILOT_NAMES
 from onboard_sim.scenario import load_scenario
@@ -40,6 +41,5 @@ def run(data: Path | None, full: bool) -> str:
             rows.append([autopilot, f"`{name}`", *cells])
     if not rows:
         return ""
-    head = ["Autopilot", "Scenario", *(label for label, _ in COLUMNS.values())]
-    table = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows)]
-    return "\n".join([METHOD, *table])
+    heads = "|".join(["Autopilot", "Scenario", *(label for label, _ in COLUMNS.values())])
+    return f"{METHOD}\n{table(heads, rows)}"

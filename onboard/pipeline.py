@@ -98,6 +98,9 @@ class Pipeline:
 
         situation = self._situation(pose, subject, bounds, now_s)
         mode = self._engagement.step(autopilot, situation, now_s)
+        if autopilot.link_problem:
+            # It may not be hearing us, and must not later fly to a point that ran on without it.
+            self._controller.forget_position(0.0)
         setpoint = self._controller.step(
             mode,
             self._authority,

@@ -48,7 +48,7 @@ USUAL_ID = 1
 CENSUS_S = 1.5
 SILENCE_S = 1.5
 HEARTBEAT_SILENCE_S = 3.5
-UNANSWERED_S = 4.0
+UNANSWERED_S = 2.5
 FORGET_S = 5.0
 REBOOT_S = 2.0  # Its clock going back by more is no mere reordering of packets.
 

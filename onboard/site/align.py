@@ -218,7 +218,9 @@ def _refine(a: _View, b: _View, h: Floats, offset: float, tolerance: float) -> _
         if abs(slip) <= 0.6 and tolerance > 0.9 * before and len(a_rows) < 1.01 * matched:
             break
         matched = len(a_rows)
-    if np.median(errors) > WORST_FIT:
+    # A mapping that squeezes A onto one of B's paths misses by little there, and by much in A.
+    back = mapped(np.linalg.pinv(h), b.timed[b_rows, 1:3]) - a.rows[a_rows, 1:3]
+    if np.median(errors) > WORST_FIT or not np.median(np.hypot(*back.T)) < 2 * WORST_FIT:
         return None
     a_rows, b_rows = _pairs(a, b, h, offset, tolerance)
     return _Fit(h, offset, tolerance, a_rows, b_rows) if len(a_rows) >= MIN_ROWS // 2 else None
