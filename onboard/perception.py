@@ -24,6 +24,7 @@ CONFIRM_GAP_S = 0.25
 PREDICT_S = 10.0  # A place guessed for longer than this is not reported.
 SELECTION_WAIT_S = 1.0  # Later than this, something else is under the selection.
 MOVERS_EVERY_S = 0.09
+SUBJECT_LOST = "Subject lost"
 
 
 class Perception:
@@ -182,7 +183,7 @@ class Perception:
         if self._refusal and now_s - self.seen_s > FRAME_AGE_LIMIT_S:
             return f"No ground position: {self._refusal}"
         if subject is None or now_s - self.seen_s > COAST_LIMIT_S:
-            return "Subject lost" if self.fix else "Confirming the subject"
+            return SUBJECT_LOST if self.fix else "Confirming the subject"
         if subject.relative_error_m > 0.5 * hypot(*(subject.position_ned_m - here_ned_m)):
             return "The subject's position is too uncertain"
         return None

@@ -16,7 +16,7 @@ from onboard.errors import InputError
 from onboard.geometry.ground import Ground, Terrain
 from onboard.geometry.lens import Lens
 from onboard.geometry.pose import Pose
-from onboard.perception import Perception
+from onboard.perception import SUBJECT_LOST, Perception
 from onboard.records import (
     Action,
     Adjust,
@@ -101,6 +101,7 @@ class Pipeline:
         if autopilot.link_problem:
             # It may not be hearing us, and must not later fly to a point that ran on without it.
             self._controller.forget_position(0.0)
+        predictable = situation.doubt in (None, SUBJECT_LOST)
         setpoint = self._controller.step(
             mode,
             self._authority,
@@ -108,7 +109,7 @@ class Pipeline:
             autopilot=autopilot,
             pose=pose,
             bounds=bounds,
-            target=self._target(subject, now_s) if subject and mode is Mode.FOLLOW else None,
+            target=self._target(subject, now_s) if subject and predictable else None,
             may_engage=situation.obstacle is None,
             now_s=now_s,
         )
@@ -251,6 +252,7 @@ class Pipeline:
         near = subject and subject.distance_m < self._config.limits.min_distance_m
         warnings = (
             "Cannot keep the distance from the subject" if near and autopilot.airborne else None,
+            "Backing away from the subject" if self._controller.retreating else None,
             f"Slowed: {hindrance}" if hindrance and hindrance != TOO_FAST else None,
             "The subject is outrunning the aircraft" if hindrance == TOO_FAST else None,
             autopilot.link_problem or autopilot.parameter_problem,

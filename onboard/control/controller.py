@@ -15,6 +15,7 @@ from onboard.geometry.pose import Pose
 
 PERIOD_S = 0.05
 SLOWING_FROM_S, COAST_LIMIT_S = 0.4, 2.0  # Of a subject that is out of sight.
+RETREAT_LIMIT_S = 5.0  # One that was coming at the aircraft is taken to keep coming for this long.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Controller:
         self._law = FollowLaw()
         self._framing = Framing()
         self._stepped_s = -inf
+        self.retreating = False  # In a hold.
 
     @property
     def at_rest(self) -> bool:
@@ -62,6 +64,7 @@ class Controller:
         now_s: float,
     ) -> Setpoint | None:
         dt_s, self._stepped_s = min(now_s - self._stepped_s, 1.0), now_s
+        self.retreating = False
         if mode is not Mode.FOLLOW:
             self._framing = Framing()
         if mode not in (Mode.HOLD, Mode.FOLLOW):
@@ -81,9 +84,21 @@ class Controller:
                 return None
             self._gate = Gate(self._limits, pose)
         wish = Wish()
-        if mode is Mode.FOLLOW and pose is not None and bounds is not None and target is not None:
-            wish = self._wish(self._gate, authority, follow, pose, bounds, target, dt_s)
+        if pose is not None and bounds is not None and target is not None:
+            if mode is Mode.FOLLOW:
+                wish = self._wish(self._gate, authority, follow, pose, bounds, target, dt_s)
+            elif mode is Mode.HOLD and authority == "follow":
+                wish = self._retreat(follow, pose, target)
+                self.retreating = wish.velocity_ned_mps is not None
         return self._gate.step(wish, pose, bounds, dt_s)
+
+    def _retreat(self, follow: FollowSettings, pose: Pose, target: Target) -> Wish:
+        """To stop in the path of a subject that is out of sight would give up the distance."""
+        subject = target.position_ned_m, target.velocity_ned_mps
+        retreat_mps = self._law.retreat_ned_mps(follow, pose.position_ned_m, *subject)
+        if retreat_mps is None or target.unseen_s > RETREAT_LIMIT_S:
+            return Wish()
+        return Wish(retreat_mps, subject=subject)
 
     def _wish(
         self,

@@ -85,6 +85,18 @@ class FollowLaw:
         velocity_mps[2] = HEIGHT_GAIN_PER_S * (ground_m - height_m - here_m[2])
         return velocity_mps
 
+    def retreat_ned_mps(
+        self, settings: FollowSettings, here_m: Vec3, subject_ned_m: Vec3, subject_mps: Vec3
+    ) -> Vec3 | None:
+        """Straight back from a subject that was being followed and is coming too near."""
+        outward, range_m = level_direction(here_m - subject_ned_m)
+        coming_mps = float(subject_mps @ outward)
+        if self._distance_m is None or coming_mps < TRAVELLING_MPS:
+            return None
+        range_error_m = (settings.distance_m or self._distance_m) - range_m
+        outward_mps = coming_mps + RANGE_GAIN_PER_S * range_error_m
+        return outward_mps * outward if outward_mps > 0 else None
+
     def _swing_mps(
         self, settings: FollowSettings, bearing_rad: float, range_m: float, subject_mps: Vec3
     ) -> float | None:

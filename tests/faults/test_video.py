@@ -28,8 +28,9 @@ from tests.faults.support import (
 )
 
 
-def test_a_frozen_camera_starts_a_stop_within_half_a_second():
-    flight = following("ardupilot")
+@pytest.mark.parametrize("away_mps", [4.0, -3.0])
+def test_a_frozen_camera_starts_a_stop_within_half_a_second(away_mps):
+    flight = following("ardupilot", leaving(away_mps))
 
     flight.video = faults.cut
     flight.run_until(16)
@@ -60,6 +61,19 @@ def test_a_hidden_subject_is_predicted_for_two_seconds_while_slowing_and_then_gi
     flight.run_until(21)
     assert modes_since(flight, 19.3) == {Mode.STOPPED}  # After 10 s, only a person resumes.
     assert_safe(flight)
+
+
+def test_a_hidden_subject_that_was_coming_is_backed_away_from_for_five_seconds():
+    flight = following("px4", leaving(-4.0), at_s=11)
+
+    flight.hidden = lambda time_s: time_s > 11
+    flight.run_until(16)
+    assert modes_since(flight, 13.3) == {Mode.HOLD}
+    assert min(moment.distance_m for moment in moments(flight)) > 17
+    assert told(flight, "Backing away")
+
+    flight.run_until(19.5)
+    assert np.linalg.norm(flight.vehicle.setpoints[-1].velocity_ned_mps) < 0.1
 
 
 def test_two_seconds_under_a_tree_beside_a_look_alike_cause_no_switch():
