@@ -183,5 +183,5 @@ class Calibrator:
         slope_north, slope_east = ground.slope(north_m, east_m)
         plane = vec3(tilt[0] - slope_north * nearness, tilt[1] - slope_east * nearness, nearness)
         learning = airborne and self.clock.settled
-        errors = estimate.flow_errors(travel_m, plane, dt_s, learning)
+        errors = estimate.flow_errors(fit[TURN], travel_m, plane, dt_s, learning)
         return estimate.see(fit[TURN], information, evidence, *errors)

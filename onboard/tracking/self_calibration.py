@@ -47,6 +47,9 @@ _SIGMA[TRAVEL_BIAS], _LASTS_S[TRAVEL_BIAS] = 5e-5, 20.0
 # Of `Lens.adjusted`'s terms: for a calibrated lens, and for one known only by its field of view.
 LENS_SIGMAS = {True: (0.002, 0.0015), False: (0.08, 0.1)}
 LENS_STEP = 3e-4
+# What was learnt through a lens that has since been corrected is partly wrong, so the lens is kept
+# loose by a share of how far it has moved over the last seconds.
+LENS_SETTLES_S, LENS_LOOSENESS = 6.0, 0.4
 SLOPE_LASTS_M = 400.0
 UNSTEADY_S, UNSTEADY_WALK_S = 10.0, 0.02  # A delay that has changed may go on changing.
 PLANE_BIAS_SHAPE = np.array((3.0, 3.0, 1.0))  # It is least in the middle of the picture.
@@ -65,7 +68,7 @@ MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(2.5)
 FIRST_DOUBT, MAX_DOUBT = 4.0, 12.0
 DOUBT_LEVEL = 0.55  # Of the attitude's recent misses, in deviations: above this, doubt grows.
 LENS_DOUBT, DOUBTED_FOCAL_WALK = 9.0, 0.05  # Past this, the zoom may not be as it is said to be.
-MAX_STEP_M = 0.12  # Of the ground, in one frame.
+MAX_STEP_M, MAX_LENS_STEP = 0.12, 0.003  # Of the ground and of the lens, in one frame.
 ATTITUDE_GATE, FLOW_GATE = 40.0, 20.0  # Squared deviations.
 MAX_MOUNT_RAD, MAX_HEADING_RAD = radians(15), radians(25)
 MAX_FOCAL, MIN_BARREL, MAX_BARREL = 0.3, -0.1, 0.35
@@ -106,6 +109,7 @@ class SelfCalibration:
         self.state[DELAY] = mount.delay_s
         self.lens = self._nominal_lens = lens
         self._in_lens = np.zeros(SIZE)  # The part of the state that `lens` has been given.
+        self._settled_lens = np.zeros(2)
         self._sigmas = _SIGMA.copy()
         if lens.model == "radtan":
             self._sigmas[LENS] = LENS_SIGMAS[any(lens.distortion)]
@@ -207,6 +211,9 @@ class SelfCalibration:
         sigmas[WANDER.start : VELOCITY.stop] *= self._doubt
         noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
+        moved = self.state[LENS] - self._settled_lens
+        self._settled_lens += moved * min(dt_s / LENS_SETTLES_S, 1)
+        self._loosen_lens(LENS_LOOSENESS**2 * (moved @ moved) * dt_s)
         if self._doubt > LENS_DOUBT and self._sigmas[LENS.start]:
             noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
         change = _EYE * kept
@@ -216,7 +223,7 @@ class SelfCalibration:
         self.covariance.flat[_DIAGONAL] += noise
 
     def flow_errors(
-        self, travel_m: Vec3, plane: Vec3, dt_s: float, learning: bool
+        self, turn_rad: Vec3, travel_m: Vec3, plane: Vec3, dt_s: float, learning: bool
     ) -> tuple[Floats, Floats]:
         """How an error in each state shows in a flow fit's unknowns, and their own noise.
 
@@ -225,10 +232,13 @@ class SelfCalibration:
         assert self.ned_from_cam is not None
         travelled_m, nearness = hypot(*travel_m.tolist()), float(plane[2])
         effect = np.zeros((UNKNOWNS, SIZE))
-        effect[OPTICS] = _EYE[LENS]
+        moving = learning and travelled_m > MIN_SPEED_MPS * dt_s
+        # In a hover, the velocity's noise moves no pixels, which would pass for a short lens.
+        if moving or hypot(*turn_rad.tolist()) > MIN_RATE_RADPS * dt_s:
+            effect[OPTICS] = _EYE[LENS]
         effect[TRAVEL, VELOCITY] = _EYE[:3, :3] * dt_s
         effect[TRAVEL, TRAVEL_BIAS] = self.ned_from_cam / nearness
-        if learning and travelled_m > MIN_SPEED_MPS * dt_s:
+        if moving:
             effect[TRAVEL, ATTITUDE] = cross_matrix(travel_m)
             effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), plane * -nearness
             effect[PLANE, SLOPE] = _EYE[:3, :2] * -nearness
@@ -267,7 +277,7 @@ class SelfCalibration:
         correction = shared @ pull
         correction[ATTITUDE] -= prior[TURN] @ pull
         self.ned_from_cam = rotation_from_vector(*turn_ned.tolist()) @ self.ned_from_cam
-        self._correct(correction)
+        self._correct(self._paced(correction))
         return turn_ned
 
     def compare(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3, dt_s: float) -> bool:
@@ -290,8 +300,22 @@ class SelfCalibration:
         gain = shared @ weight
         self.covariance -= gain @ shared.T
         self.covariance = (self.covariance + self.covariance.T) / 2
-        self._correct(gain @ miss)
+        self._correct(self._paced(gain @ miss))
         return True
+
+    def _paced(self, correction: Floats) -> Floats:
+        """The start of a turn that is seen late looks like a short lens, so the lens waits."""
+        step = hypot(*correction[LENS].tolist())
+        if step > MAX_LENS_STEP:
+            correction[LENS] *= MAX_LENS_STEP / step
+            self._loosen_lens((step - MAX_LENS_STEP) ** 2)
+        return correction
+
+    def _loosen_lens(self, variance: float) -> None:
+        """But never beyond what was known before the flight."""
+        for index in range(LENS.start, LENS.stop):
+            room = self._sigmas[index] ** 2 - self.covariance[index, index]
+            self.covariance[index, index] += max(min(variance, room), 0.0)
 
     def _correct(self, correction: Floats) -> None:
         """Within the bounds."""

@@ -251,6 +251,7 @@ def test_a_reported_zoom_is_allowed_for(monkeypatch):
 
     assert modes_since(flight, 6) == {Mode.FOLLOW}
     assert np.median([moment.raw_relative_m for moment in moments(flight, 5)]) < 4
+    assert all(abs(d.calibration.focal_scale - 1) < 0.06 for d in flight.decisions[10:])
     assert_safe(flight)
 
 

@@ -40,13 +40,14 @@ def test_finds_delay_mount_heading_and_ground(seed, delay_s, mount_deg, ground_d
     assert corrected_m < 0.6 < raw_m
 
 
-def test_a_field_of_view_is_enough_for_a_distorting_lens():
-    flight = Flight(lens=Lens(1280, 720, 700, 700, 642, 357, (-0.12, 0.03, 0, 0)))
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_field_of_view_is_enough_for_a_distorting_lens(seed):
+    flight = Flight(seed, lens=Lens(1280, 720, 700, 700, 642, 357, (-0.12, 0.03, 0, 0)))
     flight.locator = Locator(Lens.from_fov(1280, 720, 90), MOUNT)
 
     assert flight.fly(20) == set()
 
-    assert flight.locator.calibration.focal_scale == pytest.approx(700 / 640, abs=0.035)
+    assert flight.locator.calibration.focal_scale == pytest.approx(700 / 640, abs=0.015)
     assert errors_m(flight)[0] < 0.6
 
 
