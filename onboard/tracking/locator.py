@@ -95,7 +95,7 @@ class Locator:
         self._configured = SelfCalibration(lens, mount)
         self._estimate = self._calibrator.estimate if mount.self_calibrate else self._configured
         self._height_m = USUAL_HEIGHT_M  # The subject's.
-        self._last: tuple[Pose, Floats, float] | None = None  # At a fix: corrections and height.
+        self._last: tuple[Pose, Floats, float] | None = None  # At a fix: corrections, and level.
         self._shifted_ned_m = vec3(0, 0, 0)
 
     @property
@@ -149,7 +149,7 @@ class Locator:
         per_rad2 = sensitivity[:, :3] @ sensitivity[:, :3].T
         quick_rad2 = noise_rad**2 + (BOX_NOISE * size_rad) ** 2 + (1 / view.lens.fx) ** 2
         lasting_rad2 = LENS_SIGMA_RAD**2 + (BOX_BIAS * size_rad) ** 2
-        self._note_shift(view.pose, effect)
+        self._note_shift(view.pose, effect, ground)
         return Fix(
             view.pose.time_s,
             hit.position_ned_m,
@@ -258,13 +258,15 @@ class Locator:
         effect[:, LENS] = outward[:, None] * (-along, 1 / max(along, 0.3) - along)
         return effect, noise_rad
 
-    def _note_shift(self, pose: Pose, effect: Floats) -> None:
+    def _note_shift(self, pose: Pose, effect: Floats, ground: Ground) -> None:
         last, corrections = self._last, self._estimate.corrections.copy()
-        self._last = pose, corrections, self._height_m
+        # The level of the subject's middle, which the autopilot moves when it moves home.
+        level_m = (ground.home_down_m if ground.terrain is None else 0.0) - self._height_m / 2
+        self._last = pose, corrections, level_m
         if last is None:
             return
         before, changes = last[0], corrections - last[1]
-        changes[GROUND] -= (self._height_m - last[2]) / 2
+        changes[GROUND] += level_m - last[2]
         shift_m = self._shifted_ned_m.copy()
         shift_m[:2] += effect @ changes
         if abs(dt_s := pose.time_s - before.time_s) < MAX_SLIP_GAP_S:

@@ -150,6 +150,28 @@ def test_a_reset_of_position_and_yaw_causes_no_lunge(autopilot):
     assert {violation.what for violation in flight.violations()} <= {"setpoint turns too fast"}
 
 
+@pytest.mark.parametrize(
+    "home_down_m",
+    [lambda now_s: (-1) ** int(now_s), lambda now_s: -6.0 * (now_s > 8)],
+    ids=["corrected each second, as by PX4", "set anew"],
+)
+def test_a_home_that_moves_up_and_down_is_not_taken_for_the_subjects_motion(home_down_m):
+    flight = following("px4", standing, at_s=6)
+
+    def move(message, now_s):
+        if message.get_type() == "HOME_POSITION":
+            message.z += home_down_m(now_s)
+        return message
+
+    flight.downlink = faults.rewritten(move)
+    flight.run_until(12)
+
+    reports = [decision.subject for decision in flight.decisions if decision.time_s > 6]
+    assert max(np.linalg.norm(report.velocity_ned_mps) for report in reports) < 1
+    assert max(report.unseen_s for report in reports) < 0.2
+    assert_safe(flight)
+
+
 @both
 def test_the_loss_of_gnss_is_left_to_the_autopilots_failsafe(autopilot):
     flight = following(autopilot, standing, at_s=6)
