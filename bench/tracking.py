@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from bench.clips import Clip, Score, load_clips, score
+from bench.markdown import table
 from onboard.files.video import VideoReader
 from onboard.tracking.tracker import Tracker
 from onboard.vision.camera_motion import NO_POINTS, CameraMotion
@@ -26,18 +27,17 @@ Start = Callable[[Image, Sequence[float]], Step]
 
 _STILL = CameraMotion(None, NO_POINTS, NO_POINTS, (0, 0), None)
 WITHOUT = {
-    "camera motion, and the motion evidence that needs it": {
+    "Camera motion": {
         "vision.camera_motion.CameraMotionEstimator.update": lambda self, image: _STILL
     },
-    "the Gaussian kernel's vote": {"vision.appearance.KCF_SHARE": 0.0},
-    "the masked filter": {"vision.appearance.KCF_SHARE": 1.0},
-    "the colour vote": {"vision.appearance.COLOUR_WEIGHT": 0.0},
-    "the scale filter": {"vision.scale_filter.ScaleFilter.measure": lambda *_: 1.0},
-    "fitting the outline": {"vision.outline.Outline.measure": lambda *_: np.zeros((2, 2))},
-    "motion evidence in the outline": {
-        "vision.outline.Outline.favour_moving": lambda self, salient, *_: salient
-    },
-    "doubt and re-acquisition": {"tracking.tracker.HOLD_SCORE": -1e9},
+    "KCF's vote": {"vision.appearance.KCF_SHARE": 0.0},
+    "The masked filter's vote": {"vision.appearance.KCF_SHARE": 1.0},
+    "The colour vote": {"vision.appearance.COLOUR_WEIGHT": 0.0},
+    "Stretch": {"vision.stretch.Stretch.measure": lambda *_: 1.0},
+    "The outline": {"vision.outline.Outline.measure": lambda *_: np.zeros((2, 2))},
+    "The test for ground": {"tracking.memory.Memory.is_ground": lambda *_: False},
+    "Noting look-alikes": {"tracking.tracker.Tracker._survey": lambda *_, **__: None},
+    "Doubt and re-acquisition": {"tracking.tracker.HOLD_SCORE": -1e9},
 }
 
 
@@ -125,29 +125,29 @@ def mean_score(runs: list[Run], aerial: bool, tuning: bool | None = None) -> Sco
     return Score(*np.mean([run.score or [np.nan] * 4 for run in chosen], axis=0))
 
 
-def line(*cells: str) -> str:
-    return "| " + " | ".join(cells).replace("nan / nan", "–").replace("nan%", "–") + " |"
+def pair(first: float, second: float) -> str:
+    return "–" if np.isnan(first) else f"{first:.3f} / {second:.3f}"
 
 
-def comparison(name: str, runs: list[Run]) -> str:
+def comparison(name: str, runs: list[Run]) -> list[str]:
     drone, otb = mean_score(runs, True), mean_score(runs, False)
-    tuned, held = (mean_score(runs, True, tuning).auc for tuning in (True, False))
-    return line(
+    scored = not np.isnan(drone.auc)
+    return [
         name,
-        f"{drone.precision:.3f} / {drone.auc:.3f}",
-        f"{tuned:.3f} / {held:.3f}",
-        f"{otb.precision:.3f} / {otb.auc:.3f}",
-        f"{drone.false_lock:.1%}",
-        f"{drone.reported:.0%}",
+        pair(drone.precision, drone.auc),
+        pair(*(mean_score(runs, True, tuning).auc for tuning in (True, False))),
+        pair(otb.precision, otb.auc),
+        f"{drone.false_lock:.1%}" if scored else "–",
+        f"{drone.reported:.0%}" if scored else "–",
         f"{mean_ms(runs):.2f}",
-    )
+    ]
 
 
-def ablation(name: str, runs: list[Run], default: list[Run]) -> str:
+def ablation(name: str, runs: list[Run], default: list[Run]) -> list[str]:
     halves = [(True, True), (True, False), (False, None)]
     gains = [mean_score(default, *half).auc - mean_score(runs, *half).auc for half in halves]
     cost_ms = mean_ms(default) - mean_ms(runs)
-    return line(name[0].upper() + name[1:], *(f"{gain:+.3f}" for gain in gains), f"{cost_ms:+.2f}")
+    return [name, *(f"{gain:+.3f}" for gain in gains), f"{cost_ms:+.2f}"]
 
 
 def run(data: Path | None, full: bool) -> str:
@@ -172,26 +172,28 @@ def run(data: Path | None, full: bool) -> str:
     lines = [
         "One pass from the first box, on 16 clips filmed from drones and 8 from OTB, which count",
         "equally. Precision: centre within 20 px. AUC: mean success over 21 overlap thresholds.",
-        "False lock: drone frames called `tracking` whose box misses the subject. Times are for all",
+        "False lock: drone frames called `tracking` whose box misses the subject. Times are all",
         "of `update` on one thread, averaged geometrically over clips; a peer's failed updates are",
         "not timed. Constants were swept on every other clip (the tuning half).",
         "",
-        "| Tracker | Drone precision / AUC | Drone AUC, tuning / held out | OTB precision / AUC "
-        "| False lock | Called `tracking` | ms |",
-        "|---|---|---|---|---|---|---|",
-        *(comparison(name, runs[name]) for name in entrants),
+        table(
+            "Tracker|Drone precision / AUC|Drone AUC, tuning / held out|OTB precision / AUC"
+            "|False lock|Called `tracking`|ms",
+            (comparison(name, runs[name]) for name in entrants),
+        ),
         "",
         f"The default is {ms['OpenCV KCF'] / ms['Default']:.1f}× as fast as OpenCV's KCF, and the "
-        f"assisted tracker {ms['OpenCV NanoTrack'] / ms['Assisted']:.1f}× as fast as its NanoTrack.",
+        f"assisted one {ms['OpenCV NanoTrack'] / ms['Assisted']:.1f}× as fast as its NanoTrack.",
     ]
     if full:
         lines += [
             "",
-            "What each technique adds to the default tracker, found by taking it out. One clip lost",
-            "or kept moves a half's AUC by about 0.05.",
+            "What each technique adds to the default tracker, found by taking it out. One clip",
+            "lost or kept moves a half's AUC by about 0.05.",
             "",
-            "| Technique | Drone AUC, tuning | Drone AUC, held out | OTB AUC | ms |",
-            "|---|---|---|---|---|",
-            *(ablation(name, runs[name], runs["**Default**"]) for name in variants),
+            table(
+                "Technique|Drone AUC, tuning|Drone AUC, held out|OTB AUC|ms",
+                (ablation(name, runs[name], runs["**Default**"]) for name in variants),
+            ),
         ]
     return heading + "\n".join(lines)

@@ -5,9 +5,9 @@ from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 
-from onboard.vision.features import Pair
 from onboard.vision.frame import Image
 from onboard.vision.nanotrack import SEARCH_PX, TEMPLATE_PX, NanoTrack, Opinion, crop, model_files
+from onboard.vision.patch import Pair
 
 FRAMES_PER_CALL = 3.5  # In the long run.
 CALM_FRAMES = 4

@@ -1,51 +1,68 @@
-"""Which of the movers in view look like the subject, but cannot be it."""
+"""The look-alikes that cannot be the subject, because they were seen while it was elsewhere."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from onboard.tracking.mover import Mover
-from onboard.vision.features import Pair
-from onboard.vision.frame import Box
+from onboard.tracking.trail import Trail, box_of
+from onboard.vision.appearance import Match
+from onboard.vision.frame import Box, Image
+from onboard.vision.patch import Pair
 
-MOST_RIVALS = 6
-FORGET_AFTER_S = 1.5
+RIVAL_SCORE = 0.42  # Of the subject's usual strength.
+MOST_RIVALS = 4
+FORGET_AFTER_S = 2.0
+
+
+class Rival(NamedTuple):
+    centre: Pair
+    size: Pair
+    score: float
+    velocity_px_per_s: Pair  # Over the ground.
+    unseen_s: float = 0.0
 
 
 class Crowd:
-    """The look-alikes that were somewhere else while the subject was in sight.
+    """Rivals are followed by their looks, so one that stands still is known as well as any."""
 
-    Other movers are not held against: one born of a tree's parallax often passes its number to
-    the subject that walks out from under that tree.
-    """
+    def __init__(self) -> None:
+        self.rivals: list[Rival] = []  # The one to look at next comes first.
 
-    def __init__(self, movers: Sequence[Mover], last: Box, alike: Callable[[Pair], bool]) -> None:
-        around = Box(last.x - last.w / 2, last.y - last.h / 2, 2 * last.w, 2 * last.h)
-        apart = [mover for mover in movers if not around.overlap(mover.box)]
-        apart = [mover for mover in apart if mover.box.w * mover.box.h > 0.3 * last.w * last.h]
-        apart.sort(key=lambda mover: math.dist(mover.box.centre, last.centre))
-        # Each with the time since the detector last reported it.
-        self._rivals = [(m, 0.0) for m in apart[:MOST_RIVALS] if alike(np.array(m.box.centre))]
-        self._movers = movers
+    def carry(self, ground_shift: Callable[[Pair], Pair], dt_s: float) -> None:
+        """Move each rival on by a frame."""
+        self.rivals = [
+            rival._replace(
+                centre=rival.centre + ground_shift(rival.centre) + dt_s * rival.velocity_px_per_s,
+                unseen_s=rival.unseen_s + dt_s,
+            )
+            for rival in self.rivals
+            if rival.unseen_s < FORGET_AFTER_S
+        ]
 
-    def update(self, movers: Sequence[Mover], ground_px: Pair, dt_s: float) -> None:
-        """Follow each rival, through short gaps in its detection and changes of its number."""
-        self._movers, rivals = movers, []
-        for rival, unseen_s in self._rivals:
-            x, y = (rival.box[:2] + ground_px + np.multiply(dt_s, rival.velocity_px_per_s)).tolist()
-            box = rival.box._replace(x=x, y=y)
-            same = [mover for mover in movers if mover.id == rival.id]
-            if same := same or [mover for mover in movers if mover.box.overlap(box) > 0.2]:
-                rivals.append((same[0], 0.0))
-            elif unseen_s < FORGET_AFTER_S:
-                rivals.append((replace(rival, box=box), unseen_s + dt_s))
-        self._rivals = rivals
+    def revisit(self, image: Image, known: Trail) -> None:
+        """Look again at one rival."""
+        if not self.rivals:
+            return
+        rival = self.rivals.pop(0)
+        match = known.appearance.find(image, rival.centre, rival.size)
+        miss_px, score = match.centre - rival.centre, known.score(match)
+        if score > 0.75 * RIVAL_SCORE and math.hypot(*miss_px) < known.span_px:
+            velocity = rival.velocity_px_per_s + miss_px / (2 * max(rival.unseen_s, 0.2))
+            rival = Rival(match.centre, rival.size, score, velocity)
+        self.rivals.append(rival)
 
-    def others(self) -> list[Pair]:
-        taken = {rival.id for rival, _ in self._rivals}
-        return [np.array(mover.box.centre) for mover in self._movers if mover.id not in taken]
+    def admit(self, match: Match, score: float) -> None:
+        """Note a match that is known not to be the subject."""
+        if score > RIVAL_SCORE and not self.is_rival(box_of(match.centre, match.size)):
+            if len(self.rivals) == MOST_RIVALS:
+                self.rivals = sorted(self.rivals, key=lambda rival: rival.score)[1:]
+            self.rivals.append(Rival(match.centre, match.size, score, np.zeros(2)))
+
+    def dismiss(self, subject: Box) -> None:
+        """A rival that has merged with the subject might be carried off by it."""
+        self.rivals = [r for r in self.rivals if not box_of(r.centre, r.size).overlap(subject)]
 
     def is_rival(self, box: Box) -> bool:
-        return any(rival.box.overlap(box) > 0.05 for rival, _ in self._rivals)
+        return any(box_of(r.centre, r.size).overlap(box) > 0.05 for r in self.rivals)

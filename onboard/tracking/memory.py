@@ -3,55 +3,70 @@
 import math
 from collections import deque
 
-import numpy as np
-
-from onboard.tracking.trail import Trail, box_of
+from onboard.tracking.trail import Trail
 from onboard.vision.frame import Image
 
 KEEP_SCORE = 0.85  # Of the usual strength.
-RECENT_FRAMES, OLD_FRAMES = 8, 60
-AUDIT_FRAMES = 8
-AUDIT_SCORE = 0.62
-AUDIT_GAIN = 0.6
-AUDIT_OVERLAP = 0.8
+KEEP_FRAMES, OLD_FRAMES = 8, 45
+STILL_SPANS_PER_S, MOVING_SPANS_PER_S = 0.35, 0.7
+CHECK_FRAMES = 4
+STRANGE_CHECKS = 2
+LIKE_COLOURS, LIKE_SHAPE = 0.3, 0.45  # Shares of what they were.
+RENEW_FRAMES = 150
 
 
 class Memory:
     def __init__(self, trail: Trail) -> None:
-        self._first = trail.copy()
-        self._recent = deque([self._first], maxlen=2)
-        self._old = deque([self._first], maxlen=3)
+        self._anchor = trail.copy()  # From when it last moved.
+        self._recent, self._old = deque([self._anchor], 2), deque([self._anchor], 2)
+        self._strange = 0
 
     @property
     def recent(self) -> Trail:
         """The last but one, which dates from before whatever is now going wrong began."""
         return self._recent[0]
 
-    def older(self, turn: int) -> Trail:
-        """The first appearance, and one from some seconds ago, by turns."""
-        return self._old[0] if turn % 2 else self._first
+    @property
+    def old(self) -> Trail:
+        """From some seconds ago, and so in another light and against other ground."""
+        return self._old[0]
 
     def keep(self, trail: Trail, score: float) -> None:
-        if score < KEEP_SCORE or trail.stuck_frames:
+        due = trail.frames - self._recent[-1].frames >= KEEP_FRAMES
+        if not due or score < KEEP_SCORE or self._strange:
             return
-        for copies, frames in ((self._recent, RECENT_FRAMES), (self._old, OLD_FRAMES)):
-            if trail.frames - copies[-1].frames >= frames:
-                copies.append(trail.copy())
+        if trail.speed_spans_per_s > MOVING_SPANS_PER_S:
+            self._anchor = self.recent
+        self._recent.append(trail.copy())
+        if trail.frames - self._old[-1].frames >= OLD_FRAMES:
+            self._old.append(self._recent[-1])
 
-    def audit(self, trail: Trail, image: Image) -> None:
-        """Now and then, undo drift: where an older appearance still fits well, its box is right."""
-        turn, due = divmod(trail.frames, AUDIT_FRAMES)
-        if due:
-            return
-        known = self.older(turn)
-        # A box that has shrunk onto one part of the subject still has one side about right.
-        sizes = known.size * np.max(trail.size / known.size), known.size
-        match = known.appearance.find(image, trail.centre, trail.size)
-        other_size = sizes[turn // 2 % 2]
-        if np.abs(np.log(other_size / trail.size)).sum() > 0.3:
-            other = known.appearance.find(image, trail.centre, other_size)
-            match = other if other.strength > 1.1 * match.strength else match
-        near = math.dist(match.centre, trail.centre) < match.size.max() / 2
-        differs = trail.box.overlap(box_of(match.centre, match.size)) < AUDIT_OVERLAP
-        if near and differs and known.score(match) > AUDIT_SCORE:
-            trail.correct(image, match.centre, match.size, AUDIT_GAIN)
+    def is_ground(self, trail: Trail, image: Image) -> bool:
+        """Whether the box lies still on something unlike the subject as it last moved.
+
+        A filter that slides off onto the ground learns it, and is soon as sure as ever.
+        """
+        if trail.frames % CHECK_FRAMES:
+            return False
+        strange = trail.speed_spans_per_s < STILL_SPANS_PER_S and not self._familiar(trail, image)
+        self._strange = self._strange + 1 if strange else 0
+        if self._strange < STRANGE_CHECKS:
+            return False
+        self._recent.extend([self._anchor] * 2)
+        if self.old.frames > self._anchor.frames:
+            self._old.extend([self._anchor] * 2)
+        self._strange = 0
+        return True
+
+    def _familiar(self, trail: Trail, image: Image) -> bool:
+        anchor = self._anchor
+        colours = trail.appearance.palette.likeness(anchor.appearance.palette)
+        if colours < LIKE_COLOURS:
+            match = anchor.appearance.find(image, trail.centre, trail.size)
+            near = math.dist(match.centre, trail.centre) < trail.span_px / 2
+            return near and match.peak > LIKE_SHAPE * anchor.peak
+        if trail.frames - anchor.frames > RENEW_FRAMES and colours > 2 * LIKE_COLOURS:
+            self._anchor = (
+                self.recent
+            )  # Light and viewpoint change even for a thing that stays put.
+        return True

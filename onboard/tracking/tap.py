@@ -8,9 +8,9 @@ import numpy as np
 from onboard.errors import InputError
 from onboard.tracking.mover import Mover
 from onboard.tracking.trail import in_frame
-from onboard.vision.features import cut
+from onboard.vision.barrier import barrier_distance
 from onboard.vision.frame import Box, Image
-from onboard.vision.outline import barrier_distance
+from onboard.vision.patch import Patch, cut
 from onboard.vision.reduce import check_image
 
 SIDE_PX = 64
@@ -50,7 +50,7 @@ def box_at(
     return box
 
 
-def _island(patch: Image) -> tuple[float, Box]:
+def _island(patch: Patch) -> tuple[float, Box]:
     """The region at the middle that is cut off from the border, and how cleanly."""
     distance = cv2.GaussianBlur(barrier_distance(patch), (3, 3), 0)
     middle = SIDE_PX // 2

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,16 +11,18 @@ import numpy as np
 
 from onboard.errors import InputError
 from onboard.tracking.assistant import Assistant
+from onboard.tracking.crowd import Crowd
 from onboard.tracking.memory import Memory
 from onboard.tracking.mover import Mover
-from onboard.tracking.reacquire import Gate, Search
+from onboard.tracking.reacquire import Search
+from onboard.tracking.scout import Gate, Scout
 from onboard.tracking.tap import box_at
 from onboard.tracking.trail import Trail, box_of, in_frame
 from onboard.vision.appearance import MIN_SIDE_PX
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
-from onboard.vision.features import Pair
 from onboard.vision.frame import Box, Image
 from onboard.vision.nanotrack import Opinion
+from onboard.vision.patch import Pair
 from onboard.vision.reduce import check_image
 
 __all__ = ["Expected", "Result", "State", "Tracker", "box_at", "warm_up"]
@@ -32,8 +35,12 @@ COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slo
 SPREAD_SPANS = 0.4  # How fast the search widens, in the subject's own size a frame.
 
 # Scores are shares of the match's usual strength.
-HOLD_SCORE = 0.42  # Below it the subject is in doubt, and the search begins.
-STUCK_FRAMES = 3
+HOLD_SCORE = 0.38  # Below it the subject is in doubt, and the search begins.
+
+SURVEY_SPANS = 9.0  # How far from the subject look-alikes are noted.
+SURVEY_FRAMES = 8
+SURVEY_SCORE = 0.8  # Below it the subject may be about to hide, and they are sought more often.
+ALIBI_S = 1.0  # For this long, whatever is outside the ground gate is surely not the subject.
 
 NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.96
 NETWORK_GAIN = 0.6
@@ -81,6 +88,7 @@ class Tracker:
         self._camera.update(first_frame)
         self._trail = Trail(first_frame, centre, size, fit=model is None or bool(ASSISTED_FIT))
         self._memory = Memory(self._trail)
+        self._crowd, self._scout = Crowd(), Scout()
         self._objections = 0
         # While the subject is in doubt:
         self._search: Search | None = None
@@ -114,62 +122,89 @@ class Tracker:
         if self._search is None:
             self._gate = Gate(trail.centre, trail.span_px)
             self._coast_px_per_s = trail.drift_px_per_s
-        score = trail.step(image, self._ground_shift(motion, trail.centre), dt_s)
+        ground_px = _ground_shift(
+            motion, trail.centre if self._search is None else self._gate.centre
+        )
+        self._crowd.carry(partial(_ground_shift, motion), dt_s)
+        self._scout.carry(ground_px)
+        score = trail.step(
+            image, ground_px if self._search is None else _ground_shift(motion, trail.centre), dt_s
+        )
         if self._search is None:
-            if score < HOLD_SCORE or trail.stuck_frames >= STUCK_FRAMES:
-                self._search, self._unseen_s = Search(self._memory, image, trail.box, movers), 0.0
+            if score >= HOLD_SCORE and self._memory.is_ground(trail, image):
+                trail.alive, score = False, 0.0
+            if score < HOLD_SCORE:
+                self._search, self._unseen_s = Search(self._memory, self._crowd), 0.0
             else:
                 self._memory.keep(trail, score)
-                if self._assistant is None:
-                    self._memory.audit(trail, image)
+                self._survey(image, movers, hurried=score < SURVEY_SCORE and expected is not None)
         if self._search is not None:
-            score = self._seek(self._search, image, motion, dt_s, expected, movers)
+            score = self._seek(self._search, image, ground_px, dt_s, expected, movers)
         if self._assistant is not None:
             self._consult(self._assistant, image, score)
         return self._result(score)
 
-    def _ground_shift(self, motion: CameraMotion, point_px: Pair) -> Pair | None:
-        """How far the ground at a point moved in the picture."""
-        if motion.current_from_previous is None:
-            return None
-        moved = motion.current_from_previous @ (*point_px, 1)
-        return moved[:2] / moved[2] - point_px if moved[2] > 0.1 else None
+    def _survey(self, image: Image, movers: Sequence[Mover], hurried: bool) -> None:
+        """While the subject is in sight, get to know what else looks like it."""
+        trail = self._trail
+        turn = trail.frames % (2 if hurried else SURVEY_FRAMES)
+        if turn == 0:
+            self._note_rival(
+                image, self._memory.recent, Gate(trail.centre, trail.size.max()), movers
+            )
+        elif turn % 4 == 1 and self._crowd.rivals:
+            self._crowd.revisit(image, trail)
+            self._crowd.dismiss(trail.box)
+
+    def _note_rival(
+        self, image: Image, known: Trail, subject: Gate, movers: Sequence[Mover]
+    ) -> None:
+        around = Gate(subject.centre, SURVEY_SPANS * known.span_px)
+        taken = [subject.centre, *(rival.centre for rival in self._crowd.rivals)]
+        match = self._scout.look(image, known, known.size, around, movers, taken)
+        if not subject.holds(match.centre):
+            self._crowd.admit(match, known.score(match))
 
     def _seek(
         self,
         search: Search,
         image: Image,
-        motion: CameraMotion,
+        ground_px: Pair,
         dt_s: float,
         expected: Expected | None,
         movers: Sequence[Mover],
     ) -> float:
         self._unseen_s += dt_s
         trail, span_px = self._trail, search.known.span_px
-        ground_px = self._ground_shift(motion, self._gate.centre)
-        ground_px = np.zeros(2) if ground_px is None else ground_px
         if expected is not None:
             # The last sightings, of a half-hidden subject, may have misled the ground estimate.
             slack_px = span_px * min(0.5 + self._unseen_s, 1.5)
             self._gate = Gate(np.array(expected.box.centre), expected.radius_px + slack_px)
+            if self._unseen_s < ALIBI_S:
+                self._note_rival(image, search.known, self._gate, movers)
         else:
             self._coast_px_per_s = self._coast_px_per_s * math.exp(-dt_s / COAST_S)
             centre = self._gate.centre + ground_px + dt_s * self._coast_px_per_s
             radius_px = self._gate.radius_px + SPREAD_SPANS * span_px
             self._gate = Gate(centre.clip(0, self._shape[::-1]), radius_px)
         # The trail runs on as a guess, in case the subject has only changed its looks.
-        if not self._gate.holds(trail.centre) or trail.stuck_frames >= STUCK_FRAMES:
+        if not self._gate.holds(trail.centre):
             trail.alive = False
-        search.crowd.update(movers, ground_px, dt_s)
-        found = search.step(image, self._guess(), self._gate, ground_px)
+        if search.frames % 2:
+            self._crowd.revisit(image, search.known)
+        found = search.step(image, self._guess(), self._gate, ground_px, dt_s, movers)
         if found is not None:
-            self._regain(image, found.known, found.match.centre, found.match.size, found.step_px / dt_s)
+            self._regain(
+                image, found.known, found.match.centre, found.match.size, found.step_px / dt_s
+            )
         return search.candidate.score if search.candidate else 0.0
 
     def _guess(self) -> Pair:
         return self._trail.centre if self._trail.alive else self._gate.centre
 
-    def _regain(self, image: Image, known: Trail, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:
+    def _regain(
+        self, image: Image, known: Trail, centre: Pair, size: Pair, velocity_px_per_s: Pair
+    ) -> None:
         trail = self._trail
         if not trail.alive or trail.box.overlap(box_of(centre, size)) < 0.4:
             self._trail = known.copy()
@@ -183,8 +218,13 @@ class Tracker:
         trail, search = self._trail, self._search
         centre = look_at = self._guess()
         size = trail.size if trail.alive or search is None else search.known.size
-        if search is not None and not trail.alive and search.visited and search.frames // 4 % 2:
-            look_at = search.visited[-1]
+        if (
+            search is not None
+            and not trail.alive
+            and search.place is not None
+            and search.frames // 4 % 2
+        ):
+            look_at = search.place
         urgent = score < URGENT_SCORE or self._objections > 0
         opinion = assistant.consult(image, centre, size, urgent, look_at)
         if opinion is None or not in_frame(image, opinion.centre):
@@ -202,7 +242,7 @@ class Tracker:
 
     def _seconded(self, image: Image, opinion: Opinion) -> bool:
         search, box = self._search, box_of(opinion.centre, opinion.size)
-        if search and (search.crowd.is_rival(box) or not self._gate.holds(opinion.centre)):
+        if search and (self._crowd.is_rival(box) or not self._gate.holds(opinion.centre)):
             return False
         known = self._memory.recent
         match = known.appearance.find(image, opinion.centre, opinion.size)
@@ -229,6 +269,15 @@ class Tracker:
             confidence if search else max(confidence, HOLD_SCORE),
             state,
         )
+
+
+def _ground_shift(motion: CameraMotion, point_px: Pair) -> Pair:
+    """How far the ground at a point moved in the picture; nothing, if that is not known."""
+    if motion.current_from_previous is None:
+        return np.zeros(2)
+    x, y = point_px.tolist()
+    u, v, w = (a * x + b * y + c for a, b, c in motion.current_from_previous.tolist())
+    return np.array([u / w - x, v / w - y] if w > 0.1 else [0.0, 0.0])
 
 
 def _within(box: Box, shape: tuple[int, ...]) -> Box | None:

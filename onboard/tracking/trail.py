@@ -6,12 +6,11 @@ from copy import copy
 import numpy as np
 
 from onboard.vision.appearance import END_SCORE, Appearance, Match, learning_share
-from onboard.vision.features import Pair
 from onboard.vision.frame import Box, Image
+from onboard.vision.patch import Pair
 
 USUAL_RATE = 0.03
 LEAST_USUAL = 0.25  # Or a selection of blank ground would match blank ground as well as ever.
-MOVING_SPANS_PER_S = 1.2
 
 
 class Trail:
@@ -22,13 +21,13 @@ class Trail:
         self.centre, self.size = centre, size
         self.alive = True
         self.frames = 0
-        self.stuck_frames = 0  # For which a mover has stood still and looked like something else.
         self.drift_px_per_s = np.zeros(2)  # Over the ground, averaged over about ten frames.
         self._velocity_px_per_s = np.zeros(2)
-        self._has_moved = False
         self._fit = fit
         # No later frame matches as well as the one that was learnt.
-        self._usual = max(0.8 * self.appearance.find(image, centre, size).strength, LEAST_USUAL)
+        own = self.appearance.find(image, centre, size)
+        self.peak = own.peak  # Of the last match.
+        self._usual = max(0.8 * own.strength, LEAST_USUAL)
 
     @property
     def box(self) -> Box:
@@ -38,15 +37,19 @@ class Trail:
     def span_px(self) -> float:
         return math.sqrt(self.size[0] * self.size[1])
 
+    @property
+    def speed_spans_per_s(self) -> float:
+        return math.hypot(*self.drift_px_per_s) / self.span_px
+
     def score(self, match: Match) -> float:
         return match.strength / self._usual
 
-    def step(self, image: Image, ground_px: Pair | None, dt_s: float) -> float:
+    def step(self, image: Image, ground_px: Pair, dt_s: float) -> float:
         """Follow into the next frame, in which the ground moved `ground_px`; return the score."""
         if not self.alive:
             return 0.0
         self.frames += 1
-        carried = self.centre if ground_px is None else self.centre + ground_px
+        carried = self.centre + ground_px
         predicted = carried + 0.9 * dt_s * self._velocity_px_per_s
         predicted = np.minimum(np.maximum(predicted, 0), image.shape[1::-1])
         match = self.appearance.find(image, predicted, self.size)
@@ -57,13 +60,9 @@ class Trail:
         seen, first = (match.centre - carried) / dt_s, 1 / self.frames
         self._velocity_px_per_s = _toward(self._velocity_px_per_s, seen, max(0.5, first))
         self.drift_px_per_s = _toward(self.drift_px_per_s, seen, max(0.1, first))
-        # A filter that slides off onto the ground learns it, and is soon as sure as ever.
-        moving = math.hypot(*self.drift_px_per_s) > MOVING_SPANS_PER_S * self.span_px
-        self._has_moved |= moving
-        stuck = self._has_moved and not moving and not self.appearance.familiar(match)
-        self.stuck_frames = self.stuck_frames + 1 if stuck else 0
+        self.peak = match.peak
 
-        self.centre, self.size = self.appearance.follow(image, match, ground_px, score, self._fit)
+        self.centre, self.size = self.appearance.follow(image, match, score, self._fit)
         rate = learning_share(score) * max(USUAL_RATE, 1 / (self.frames + 2))
         self._usual = max(self._usual + rate * (match.strength - self._usual), LEAST_USUAL)
         return score
@@ -73,12 +72,10 @@ class Trail:
         moved_px = gain * (centre - self.centre)
         self.centre, self.size = self.centre + moved_px, self.size * (size / self.size) ** gain
         self.appearance.adopt(image, self.centre, self.size, moved_px)
-        self._has_moved = False
 
     def restart(self, image: Image, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:
         self.centre, self.size = centre, size
         self._velocity_px_per_s = self.drift_px_per_s = velocity_px_per_s
-        self._has_moved = False
         self.appearance.adopt(image, centre, size, np.zeros(2))
 
     def copy(self) -> "Trail":

@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from onboard.vision.features import Floats, Pair
+from onboard.vision.lanes import COUNT, load, store, total
+from onboard.vision.patch import Floats, Pair
 
 
 class Fourier:
@@ -56,32 +57,54 @@ def hann(cells: int) -> NDArray:
 @njit(cache=True, nogil=True, fastmath=True)
 def correlate(a: Floats, b: Floats) -> Floats:
     """The spectrum of the cross-correlation of two spectra, summed over channels."""
-    rows, _, columns, channels = a.shape
-    out = np.empty((rows, 2, columns), np.float32)
+    rows, _, columns, _ = a.shape
+    out, half = np.empty((rows, 2, columns), np.float32), columns * COUNT
     for y in range(rows):
         for x in range(columns):
-            real = imaginary = np.float32(0)
-            for c in range(channels):
-                real += a[y, 0, x, c] * b[y, 0, x, c] + a[y, 1, x, c] * b[y, 1, x, c]
-                imaginary += a[y, 0, x, c] * b[y, 1, x, c] - a[y, 1, x, c] * b[y, 0, x, c]
-            out[y, 0, x], out[y, 1, x] = real, imaginary
+            at = 2 * y * half + x * COUNT
+            a_re, a_im, b_re, b_im = (
+                load(a, at),
+                load(a, at + half),
+                load(b, at),
+                load(b, at + half),
+            )
+            out[y, 0, x] = total(a_re * b_re + a_im * b_im)
+            out[y, 1, x] = total(a_re * b_im - a_im * b_re)
     return out
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def power(spectrum: Floats) -> float:
+    """The sum of the squares of its maps, by Parseval's theorem."""
+    rows, _, columns, _ = spectrum.shape
+    summed = np.float32(0)
+    for y in range(rows):
+        row, squares = spectrum[y].ravel(), np.float32(0)
+        for i in range(len(row)):
+            squares += row[i] * row[i]
+        summed += squares if y in (0, rows - 1) else squares + squares
+    return float(summed) / columns**2
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def recentred(spectrum: Floats, shift_cells: Pair) -> Floats:
     """The spectrum of the same maps, moved so that `shift_cells` from the middle is the middle."""
-    rows, _, columns, channels = spectrum.shape
-    out = np.empty_like(spectrum)
+    rows, _, columns, _ = spectrum.shape
+    out, half = np.empty_like(spectrum), columns * COUNT
+    down, across = (
+        np.exp(2j * np.pi * shift_cells[1] / columns),
+        np.exp(2j * np.pi * shift_cells[0] / columns),
+    )
+    first = np.exp(-1j * np.pi * shift_cells[0])
     for y in range(rows):
-        for x in range(columns):
-            across = x if x < columns // 2 else x - columns
-            angle = 2 * np.pi * (y * shift_cells[1] + across * shift_cells[0]) / columns
-            cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
-            for c in range(channels):
-                real, imaginary = spectrum[y, 0, x, c], spectrum[y, 1, x, c]
-                out[y, 0, x, c] = real * cos - imaginary * sin
-                out[y, 1, x, c] = real * sin + imaginary * cos
+        turn = first
+        for i in range(columns):  # From the most negative frequency.
+            at = 2 * y * half + (i + columns // 2 if i < columns // 2 else i - columns // 2) * COUNT
+            real, imaginary = load(spectrum, at), load(spectrum, at + half)
+            store(out, at, real * turn.real - imaginary * turn.imag)
+            store(out, at + half, real * turn.imag + imaginary * turn.real)
+            turn *= across
+        first *= down
     return out
 
 

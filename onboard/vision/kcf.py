@@ -3,12 +3,13 @@
 import numpy as np
 from numba import njit
 
-from onboard.vision.features import Floats, Pair
-from onboard.vision.fourier import Fourier, centred, correlate, hann, recentred, shifts
+from onboard.vision.fourier import Fourier, centred, correlate, hann, power, recentred, shifts
+from onboard.vision.lanes import COUNT, load, store
+from onboard.vision.patch import Floats, Pair
 
 CELLS = 24  # The side of the search window.
 LABEL_CELLS = 0.85
-KERNEL_WIDTH = 0.5
+KERNEL_WIDTH = 0.7
 RIDGE = 1e-2
 
 WINDOW = Fourier(CELLS, centred(CELLS), hann(CELLS))
@@ -45,7 +46,7 @@ class Kcf:
     def respond(self, spectrum: Floats) -> Floats:
         """The spectrum of the response to a window."""
         cross = _MAPS.inverse(correlate(self._template, spectrum))
-        energy = _MAPS.inverse(correlate(spectrum, spectrum))[CELLS // 2, CELLS // 2]
+        energy = power(spectrum)
         return _gaussian(self._energy + energy - 2 * cross) * self._weights
 
 
@@ -55,16 +56,18 @@ def _gaussian(squared_distance: Floats) -> Floats:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _blend(mean: Floats, variance: Floats, new: Floats, rate: float) -> tuple[Floats, Floats]:
-    mean, variance = mean.copy(), variance.copy()
-    rows, _, columns, channels = mean.shape
-    for y in range(rows):
-        for x in range(columns):
-            for c in range(channels):
-                real = new[y, 0, x, c] - mean[y, 0, x, c]
-                imaginary = new[y, 1, x, c] - mean[y, 1, x, c]
-                mean[y, 0, x, c] += rate * real
-                mean[y, 1, x, c] += rate * imaginary
-                # The small term keeps a channel that never varies from turning denormal, and slow.
-                square = real * real + imaginary * imaginary + np.float32(1e-12)
-                variance[y, x, c] += rate * (square - variance[y, x, c])
-    return mean, variance
+    new_mean, new_variance = np.empty_like(mean), np.empty_like(variance)
+    half = variance[0].size
+    for y in range(len(mean)):
+        for x in range(0, half, COUNT):
+            at = 2 * y * half + x
+            real, imaginary = (
+                load(new, at) - load(mean, at),
+                load(new, at + half) - load(mean, at + half),
+            )
+            store(new_mean, at, load(mean, at) + real * rate)
+            store(new_mean, at + half, load(mean, at + half) + imaginary * rate)
+            # The small term keeps a channel that never varies from turning denormal, and slow.
+            square, old = real * real + imaginary * imaginary + 1e-12, load(variance, y * half + x)
+            store(new_variance, y * half + x, old + (square - old) * rate)
+    return new_mean, new_variance

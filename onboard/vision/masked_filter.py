@@ -8,13 +8,14 @@ from where the last frame left off, and leans least on whatever in the template 
 import numpy as np
 from numba import njit
 
-from onboard.vision.features import F, Floats, Pair
 from onboard.vision.fourier import Fourier, centred, correlate, recentred
 from onboard.vision.kcf import CELLS, LABEL, Template
+from onboard.vision.lanes import COUNT, load, store, total
+from onboard.vision.patch import F, Floats, Pair
 
-STIFFNESS = 60.0  # How hard a step is tied to the last filter.
+STIFFNESS = 35.0  # How hard a step is tied to the last filter.
 DISTRUST = 3.0  # The weight of the template's variance.
-MEMORY = 0.8  # The share of the multiplier that survives a step, since the problem moves.
+MEMORY = 0.7  # The share of the multiplier that survives a step, since the problem moves.
 
 
 class MaskedFilter:
@@ -22,16 +23,14 @@ class MaskedFilter:
         at = centred(2 * int(np.ceil(box_cells.max() / 2)))
         across, down = (np.clip(side / 2 + 0.5 - abs(at), 0, 1) for side in box_cells)
         self._support = Fourier(CELLS, at)
-        self._mask = np.outer(down, across).astype(F)[..., None]
+        self._mask = np.outer(down, across).astype(F)[..., None].repeat(COUNT, 2)
         self._filter = np.zeros_like(template.mean)
         self._free = np.zeros_like(template.mean)  # The unmasked solution plus the multiplier.
         for _ in range(8):
             self.learn(template)
 
     def learn(self, template: Template) -> None:
-        tuning = F(STIFFNESS), F(DISTRUST), F(MEMORY)
-        self._free = self._free.copy()
-        _solve(template.mean, template.variance, LABEL, self._filter, self._free, *tuning)
+        self._free = _solve(template.mean, template.variance, LABEL, self._filter, self._free)
         self._filter = self._support.forward(self._support.inverse(self._free) * self._mask)
 
     def recentre(self, shift_cells: Pair) -> None:
@@ -49,29 +48,23 @@ def _solve(
     label: Floats,
     masked: Floats,
     free: Floats,
-    stiffness: float,
-    distrust: float,
-    memory: float,
-) -> None:
+) -> Floats:
     """At each frequency the system is diagonal plus rank one, which Sherman-Morrison inverts."""
-    rows, _, columns, channels = mean.shape
+    rows, _, columns, _ = mean.shape
+    solved, half = np.empty_like(free), columns * COUNT
     for y in range(rows):
         for x in range(columns):
-            power = real = imaginary = F(0)
-            for c in range(channels):
-                inverse = F(1) / (distrust * variance[y, x, c] + stiffness)
-                dual_re = memory * (free[y, 0, x, c] - masked[y, 0, x, c])
-                dual_im = memory * (free[y, 1, x, c] - masked[y, 1, x, c])
-                prior_re = stiffness * (masked[y, 0, x, c] - dual_re) * inverse
-                prior_im = stiffness * (masked[y, 1, x, c] - dual_im) * inverse
-                a, b = mean[y, 0, x, c], mean[y, 1, x, c]
-                power += (a * a + b * b) * inverse
-                real += a * prior_re + b * prior_im
-                imaginary += a * prior_im - b * prior_re
-                free[y, 0, x, c], free[y, 1, x, c] = prior_re + dual_re, prior_im + dual_im
-            miss_re, miss_im = (label[y, 0, x] - real) / (F(1) + power), -imaginary / (F(1) + power)
-            for c in range(channels):
-                inverse = F(1) / (distrust * variance[y, x, c] + stiffness)
-                a, b = mean[y, 0, x, c] * inverse, mean[y, 1, x, c] * inverse
-                free[y, 0, x, c] += a * miss_re - b * miss_im
-                free[y, 1, x, c] += a * miss_im + b * miss_re
+            re = 2 * y * half + x * COUNT
+            im = re + half
+            inverse = 1 / (load(variance, y * half + x * COUNT) * DISTRUST + STIFFNESS)
+            dual_re = (load(free, re) - load(masked, re)) * MEMORY
+            dual_im = (load(free, im) - load(masked, im)) * MEMORY
+            prior_re = (load(masked, re) - dual_re) * inverse * STIFFNESS
+            prior_im = (load(masked, im) - dual_im) * inverse * STIFFNESS
+            a, b = load(mean, re), load(mean, im)
+            share = F(1) / (F(1) + total((a * a + b * b) * inverse))
+            miss_re = (label[y, 0, x] - total(a * prior_re + b * prior_im)) * share
+            miss_im = total(b * prior_re - a * prior_im) * share
+            store(solved, re, prior_re + dual_re + (a * miss_re - b * miss_im) * inverse)
+            store(solved, im, prior_im + dual_im + (a * miss_im + b * miss_re) * inverse)
+    return solved

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from onboard.errors import InputError
-from onboard.vision.features import Floats, Pair, cut
 from onboard.vision.frame import Image
+from onboard.vision.patch import Floats, Pair, Patch, cut
 
 FILES = ("nanotrack_backbone_sim.onnx", "nanotrack_head_sim.onnx")
 TEMPLATE_PX, SEARCH_PX = 127, 255
@@ -23,7 +23,7 @@ _NEAR = np.cos(np.pi * _GRID / (CELLS * STRIDE_PX)).prod(axis=0) ** 2
 
 
 class Crop(NamedTuple):
-    patch: Image
+    patch: Patch
     centre: Pair
     size: Pair
     step_px: float
@@ -44,9 +44,9 @@ def model_files(folder: str | Path) -> list[Path]:
 
 
 def crop(image: Image, centre: Pair, size: Pair, side: int) -> Crop:
-    """The framing that the network was trained on: the box, with half its perimeter's mean added."""
+    """The framing that the network was trained on: the box, with its mean side added to each."""
     step_px = float(np.sqrt((size + size.mean()).prod())) / TEMPLATE_PX
-    patch = cut(image, centre, np.full(2, step_px), side, smooth=False)
+    patch = cut(image, centre, np.full(2, step_px), side)
     return Crop(patch, centre, size, step_px)
 
 
@@ -85,5 +85,5 @@ class NanoTrack:
 
 
 def _features(backbone: cv2.dnn.Net, window: Crop) -> Floats:
-    backbone.setInput(window.patch.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C"))
+    backbone.setInput(window.patch[None, ::-1].astype(np.float32, order="C"))
     return backbone.forward().copy()

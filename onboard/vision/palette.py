@@ -3,68 +3,88 @@
 import numpy as np
 from numba import njit
 
-from onboard.vision.features import F, Floats, Pair
-from onboard.vision.frame import Image
+from onboard.vision.patch import F, Floats, Pair, Patch
 
 BINS = 16**3
+SPARED = 0.7  # What stands out beside the box may be more of the subject, and is hardly ground.
 RECENT_RATE, LASTING_RATE = 0.2, 0.02  # New ground counts at once, and old ground for long.
 FIRST_SHARE = 0.45  # The first frame's colours are never forgotten.
 
 
 class Palette:
-    def __init__(self, patch: Image, half: Pair, weights: Floats) -> None:
-        self._first, self._recent = _count(patch, half, weights)
-        self._subject, self._lasting = self._first, self._recent
-        self._tabulate()
+    def __init__(self, patch: Patch, half: Pair, salient: Floats) -> None:
+        self._first, ground = _count(patch, half, salient)
+        self._counts = np.stack([self._first, ground, ground])
+        self.learn(patch, half, salient, 0.0)
 
-    def learn(self, patch: Image, half: Pair, weights: Floats, rate: float) -> None:
-        """The box is in the middle of the patch, `half` to each side; `weights` rank its pixels."""
-        subject, background = _count(patch, half, weights)
-        self._subject = self._subject + rate * (subject - self._subject)
-        self._recent = self._recent + RECENT_RATE * (background - self._recent)
-        self._lasting = self._lasting + LASTING_RATE * (background - self._lasting)
-        self._tabulate()
+    def learn(self, patch: Patch, half: Pair, salient: Floats, rate: float) -> None:
+        """The box is in the middle of the patch, `half` to each side."""
+        self._seen = _count(patch, half, salient)
+        self._counts, self._table = _learn(self._first, self._counts, *self._seen, rate)
 
-    def likelihood(self, patch: Image) -> Floats:
+    def likeness(self, earlier: "Palette") -> float:
+        """How well an earlier palette tells the last box from its surroundings: 1 for as it did."""
+        now, then = (float((p._seen[0] - p._seen[1]) @ earlier._table) for p in (self, earlier))
+        return now / max(then, 0.05)
+
+    def likelihood(self, patch: Patch) -> Floats:
         """For each pixel, the chance from its colour alone that it is the subject's."""
         return _look_up(patch, self._table)
 
-    def _tabulate(self) -> None:
-        subject = self._subject + FIRST_SHARE * (self._first - self._subject)
-        self._table = (subject + 1e-5) / (subject + np.maximum(self._recent, self._lasting) + 1e-4)
 
-
-@njit(inline="always")
-def _bin(patch: Image, y: int, x: int) -> int:
-    return np.uint32((patch[y, x, 0] >> 4 << 8) | (patch[y, x, 1] >> 4 << 4) | patch[y, x, 2] >> 4)
+@njit
+def _bins(patch: Patch) -> np.ndarray:
+    blue, green, red = patch[0].ravel(), patch[1].ravel(), patch[2].ravel()
+    bins = np.empty(len(blue), np.uint16)
+    for i in range(len(bins)):
+        bins[i] = (blue[i] >> 4 << 8) | (green[i] >> 4 << 4) | red[i] >> 4
+    return bins.reshape(patch.shape[1:])
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _count(patch: Image, half: Pair, weights: Floats) -> tuple[Floats, Floats]:
+def _count(patch: Patch, half: Pair, salient: Floats) -> tuple[Floats, Floats]:
     # Not zero: a bin that faded for long enough would turn denormal, and slow.
-    subject, background = np.full(BINS, F(1e-9)), np.full(BINS, F(1e-9))
+    subject, ground = np.full(BINS, F(1e-9)), np.full(BINS, F(1e-9))
     inside = outside = F(1e-3)
-    middle = (len(patch) - 1) / 2
-    for y in range(len(patch)):
-        for x in range(len(patch)):
-            u, v = abs(x - middle) / half[0], abs(y - middle) / half[1]
-            if max(u, v) > 1.05:
-                background[_bin(patch, y, x)] += 1
-                outside += F(1)
+    bins = _bins(patch)
+    middle, across, down = F((len(bins) - 1) / 2), F(1 / half[0]), F(1 / half[1])
+    for y in range(len(bins)):
+        for x in range(len(bins)):
+            u, v = abs(F(x) - middle) * across, abs(F(y) - middle) * down
+            if max(u, v) > F(1.05):
+                weight = F(1) - F(SPARED) * salient[y, x]
+                ground[bins[y, x]] += weight
+                outside += weight
             else:
-                weight = F(max(0.0, 1 - (u * u + v * v) / 1.8)) * weights[y, x]
-                subject[_bin(patch, y, x)] += weight
+                weight = max(F(0), F(1) - (u * u + v * v) * F(1 / 1.8)) * salient[y, x] ** 2
+                subject[bins[y, x]] += weight
                 inside += weight
     for i in range(BINS):
         subject[i] /= inside
-        background[i] /= outside
-    return subject, background
+        ground[i] /= outside
+    return subject, ground
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _learn(
+    first: Floats, counts: Floats, subject: Floats, ground: Floats, rate: float
+) -> tuple[Floats, Floats]:
+    """`counts` has rows for the subject, the recent ground and the lasting ground."""
+    new, table = np.empty_like(counts), np.empty_like(first)
+    for row, seen, share in (0, subject, rate), (1, ground, RECENT_RATE), (2, ground, LASTING_RATE):
+        for i in range(BINS):
+            new[row, i] = counts[row, i] + F(share) * (seen[i] - counts[row, i])
+    for i in range(BINS):
+        own = new[0, i] + F(FIRST_SHARE) * (first[i] - new[0, i])
+        table[i] = (own + F(1e-5)) / (own + max(new[1, i], new[2, i]) + F(1e-4))
+    return new, table
 
 
 @njit(cache=True, nogil=True)
-def _look_up(patch: Image, table: Floats) -> Floats:
-    out = np.empty(patch.shape[:2], F)
-    for y in range(patch.shape[0]):
-        for x in range(patch.shape[1]):
-            out[y, x] = table[_bin(patch, y, x)]
+def _look_up(patch: Patch, table: Floats) -> Floats:
+    bins = _bins(patch)
+    out = np.empty(bins.shape, F)
+    for y in range(len(bins)):
+        for x in range(len(bins)):
+            out[y, x] = table[bins[y, x]]
     return out

@@ -14,8 +14,8 @@ TEXTURE = cv2.GaussianBlur(
 
 
 def spectrum(right_px=0, down_px=0):
-    window = TEXTURE[50 - down_px :, 50 - right_px :][:96, :96].copy()
-    return WINDOW.forward(describe(window)[0])
+    window = TEXTURE[50 - down_px :, 50 - right_px :][:96, :96]
+    return WINDOW.forward(describe(window.transpose(2, 0, 1).copy()))
 
 
 @pytest.mark.parametrize("channels", [(), (5,)])
@@ -32,9 +32,8 @@ def test_the_matrix_transform_is_the_fourier_transform(channels):
 def test_a_slope_falls_in_its_own_direction(direction):
     angle, (y, x) = 2 * np.pi * direction / DIRECTIONS, np.mgrid[-8:8, -8:8]
     slope = (128 + 10 * (x * np.cos(angle) + y * np.sin(angle))).astype(np.uint8)
-    cell = describe(cv2.cvtColor(slope, cv2.COLOR_GRAY2BGR))[0, 2, 2]
+    cell = describe(np.stack([slope] * 3))[2, 2]
     assert cell[:DIRECTIONS].argmax() == direction
-    assert cell[DIRECTIONS : DIRECTIONS + 9].argmax() == direction % 9
 
 
 @pytest.mark.parametrize("shift_px", [(0, 0), (6, -3), (-9, 10), (1, 2)])

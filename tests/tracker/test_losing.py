@@ -93,14 +93,17 @@ def test_a_twin_outside_the_ground_gate_is_passed_over():
     assert result.state == "tracking"
 
 
+@pytest.mark.parametrize("twin_step_px", [0, 3])
 @pytest.mark.parametrize("with_movers", [True, False])
-def test_a_twin_seen_beside_the_subject_is_known_by_its_mover(with_movers):
+def test_a_twin_seen_beside_the_subject_is_never_taken_for_it(twin_step_px, with_movers):
     scene = Scene(9)
     tracker = Tracker(scene.frame(walking(0)), walking(0))
-    on_twin = []
-    for i in range(1, 80):
-        twin, shown = walking(i)._replace(y=70), [walking(i)] * (i < 30)
+    for i in range(1, 100):
+        twin, shown = (
+            box_around(170 + twin_step_px * (i - 30), 70),
+            [walking(i)] * (not 30 < i < 85),
+        )
         movers = [Mover(number, box, 1.0) for number, box in enumerate([twin, *shown], 1)]
         result = tracker.update(scene.frame(twin, *shown), movers=movers * with_movers)
-        on_twin.append(result.state == "tracking" and result.box.overlap(twin) > 0)
-    assert any(on_twin) != with_movers  # Pixels alone cannot tell identical twins apart.
+        assert result.state != "tracking" or result.box.overlap(walking(i)) > 0.5
+    assert result.state == "tracking"
