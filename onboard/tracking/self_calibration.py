@@ -36,16 +36,17 @@ PLANE_BIAS, TRAVEL_BIAS, LENS, SIZE = slice(17, 20), slice(20, 23), slice(23, 25
 # (in a second), or by fading and being renewed (over this many seconds).
 _SIGMA, _WALK, _LASTS_S = np.zeros(SIZE), np.zeros(SIZE), np.full(SIZE, np.inf)
 _SIGMA[MOUNT], _WALK[MOUNT] = radians(2), radians(0.005)
-_SIGMA[HEADING], _WALK[HEADING] = radians(3), radians(0.03)
+_SIGMA[HEADING], _WALK[HEADING] = radians(3), radians(0.05)
 _SIGMA[DELAY], _WALK[DELAY] = 0.1, 0.0005
 _SIGMA[GROUND], _WALK[GROUND] = 1.5, 0.13  # Mostly the aircraft's own height, wandering.
 _SIGMA[SLOPE] = 0.012
-_SIGMA[WANDER], _LASTS_S[WANDER] = radians(0.15), 2.0  # The slow error of the attitude.
+_SIGMA[WANDER], _LASTS_S[WANDER] = radians(0.2), 4.0  # The slow error of the attitude.
 _SIGMA[VELOCITY], _LASTS_S[VELOCITY] = 0.02, 2.0
 _SIGMA[PLANE_BIAS], _LASTS_S[PLANE_BIAS] = 1.5e-5, 20.0  # Radians of flow a frame.
 _SIGMA[TRAVEL_BIAS], _LASTS_S[TRAVEL_BIAS] = 5e-5, 20.0
-# Of `Lens.adjusted`'s terms: for a calibrated lens, and for one known only by its field of view.
-LENS_SIGMAS = {True: (0.002, 0.0015), False: (0.08, 0.1)}
+# Of `Lens.adjusted`'s terms, for a lens known only by its field of view. A calibrated one is
+# believed: the flow's own small biases would wear its focal length down by a percent a minute.
+LENS_SIGMAS = 0.08, 0.1
 LENS_STEP = 3e-4
 # What was learnt through a lens that has since been corrected is partly wrong, so the lens is kept
 # loose by a share of how far it has moved over the last seconds.
@@ -111,8 +112,8 @@ class SelfCalibration:
         self._in_lens = np.zeros(SIZE)  # The part of the state that `lens` has been given.
         self._settled_lens = np.zeros(2)
         self._sigmas = _SIGMA.copy()
-        if lens.model == "radtan":
-            self._sigmas[LENS] = LENS_SIGMAS[any(lens.distortion)]
+        if lens.model == "radtan" and not any(lens.distortion):
+            self._sigmas[LENS] = LENS_SIGMAS
         self.covariance = np.diag(self._sigmas**2)
         self.corrections = np.zeros(SIZE)  # Their running sum: changes of mind, not of the world.
         self._true_from_reported: Mat3 = np.eye(3)
@@ -210,11 +211,12 @@ class SelfCalibration:
         sigmas[SLOPE] = hypot(_SIGMA[SLOPE.start], *self.state[SLOPE].tolist())
         sigmas[WANDER.start : VELOCITY.stop] *= self._doubt
         noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
+        noise[HEADING] *= self._doubt**2  # PX4's heading can swing 15° as it first gathers speed.
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
         moved = self.state[LENS] - self._settled_lens
         self._settled_lens += moved * min(dt_s / LENS_SETTLES_S, 1)
         self._loosen_lens(LENS_LOOSENESS**2 * (moved @ moved) * dt_s)
-        if self._doubt > LENS_DOUBT and self._sigmas[LENS.start]:
+        if self._doubt > LENS_DOUBT and self.lens.model == "radtan":
             noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
         change = _EYE * kept
         change[GROUND, SLOPE] = north_m, east_m
