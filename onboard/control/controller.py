@@ -117,13 +117,19 @@ class Controller:
         if authority != "follow":
             return Wish(yaw_rad=yaw_rad)
 
-        forward_mps2, extra_share = (-inf, inf), 0.0
+        forward_mps2, framing = (-inf, inf), self._framing
         if target.view_rad is not None:
-            forward_mps2 = self._framing.forward_mps2(pose, offset_m, target.view_rad, dt_s)
-            extra_share = self._framing.extra_distance_share
+            asked_mps = gate.setpoint.velocity_ned_mps
+            forward_mps2 = framing.forward_mps2(pose, asked_mps, offset_m, target.view_rad, dt_s)
         smoothed_mps = self._law.smoothed_mps(target.velocity_ned_mps, dt_s)
         velocity_mps = self._law.velocity_ned_mps(
-            follow, gate.setpoint, target.position_ned_m, smoothed_mps, bounds, extra_share
+            follow,
+            gate.setpoint,
+            target.position_ned_m,
+            smoothed_mps,
+            bounds,
+            framing.extra_distance_share,
+            framing.least_height_m,
         )
         if velocity_mps is not None:
             faith = (COAST_LIMIT_S - target.unseen_s) / (COAST_LIMIT_S - SLOWING_FROM_S)

@@ -13,6 +13,7 @@ from onboard.geometry.frames import Vec3, vec3, wrap_pi
 RANGE_GAIN_PER_S = 0.4
 BEARING_GAIN_PER_S = 0.3
 HEIGHT_GAIN_PER_S = 0.8
+MOST_EXTRA_HEIGHT = 0.35  # Of the height asked for, to keep the subject in a fixed camera's frame.
 CATCH_UP_MPS = 4.0
 SWING_MPS = 3.0
 TRAVELLING_MPS = 0.8  # Any slower, a subject's heading is noise.
@@ -57,6 +58,7 @@ class FollowLaw:
         subject_mps: Vec3,
         bounds: Bounds,
         extra_distance_share: float = 0.0,
+        least_height_m: float = 0.0,
     ) -> Vec3 | None:
         here_m = reference.position_ned_m
         if here_m is None:
@@ -82,6 +84,8 @@ class FollowLaw:
 
         velocity_mps = outward_mps * outward + around_mps * clockwise
         height_m = settings.height_m or self._height_m
+        framed_m = ground_m - subject_ned_m[2] + least_height_m if least_height_m > 0 else 0.0
+        height_m = min(max(framed_m, height_m), (1 + MOST_EXTRA_HEIGHT) * height_m)
         velocity_mps[2] = HEIGHT_GAIN_PER_S * (ground_m - height_m - here_m[2])
         return velocity_mps
 

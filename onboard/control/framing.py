@@ -7,25 +7,35 @@ from onboard.geometry.pose import Pose
 
 GRAVITY_MPS2 = 9.81
 SMOOTHING_S = 0.6
+POSITION_GAIN_PER_S = 1.0  # Both autopilots', as shipped.
 EDGE_MARGIN_RAD = radians(5)  # The subject's own size, and a gust.
 LEAST_MPS2 = 0.5  # Always allowed, or a strong wind would pin the aircraft.
 BRAKING_MPS2 = 2.0  # With less than this in hand, the aircraft stands a little farther off.
 MOST_EXTRA_DISTANCE = 0.09
+CATCHING_UP_MPS2 = 3.0  # With less than this in hand, it flies higher.
 EXTRA_SMOOTHING_S = 2.0
+SINKING_S = 5.0  # It comes back down slowly, so that gusts do not make it bob.
 STEEPEST_RAD = radians(60)
 
 
 class Framing:
     def __init__(self) -> None:
         self.extra_distance_share = 0.0
+        self.least_height_m = 0.0  # Above the subject.
         self._tilt_mps2: Vec3 | None = None
         self._velocity_mps = vec3(0.0, 0.0, 0.0)
 
     def forward_mps2(
-        self, pose: Pose, offset_ned_m: Vec3, view_rad: tuple[float, float], dt_s: float
+        self,
+        pose: Pose,
+        asked_mps: Vec3,
+        offset_ned_m: Vec3,
+        view_rad: tuple[float, float],
+        dt_s: float,
     ) -> tuple[float, float]:
         """The least and most acceleration along the nose.
 
+        `asked_mps` is the setpoint's velocity.
         `view_rad` is how far the frame's top and bottom edges lie below the nose.
         """
         body_down = pose.ned_from_body[:, 2]
@@ -40,7 +50,8 @@ class Framing:
         # The tilt that is not accelerating the aircraft is spent on drag.
         nose = vec3(cos(pose.yaw_rad), sin(pose.yaw_rad), 0.0)
         drag_mps2 = float((self._tilt_mps2 - acceleration_mps2) @ nose)
-        depression_rad = atan2(offset_ned_m[2], hypot(offset_ned_m[0], offset_ned_m[1]))
+        range_m = hypot(offset_ned_m[0], offset_ned_m[1])
+        depression_rad = atan2(offset_ned_m[2], range_m)
 
         def spare_mps2(edge_rad: float) -> float:
             nose_down_rad = min(max(depression_rad - edge_rad, -STEEPEST_RAD), STEEPEST_RAD)
@@ -51,4 +62,13 @@ class Framing:
         # A tail wind lifts the nose, and leaves the subject near the frame's bottom edge.
         extra = MOST_EXTRA_DISTANCE * min(max(BRAKING_MPS2 + least_mps2, 0.0), 1.0)
         self.extra_distance_share += dt_s / EXTRA_SMOOTHING_S * (extra - self.extra_distance_share)
-        return min(least_mps2, -LEAST_MPS2), max(spare_mps2(top_rad + EDGE_MARGIN_RAD), LEAST_MPS2)
+        # A head wind lowers it, and an aircraft that lags then loses the subject over the top edge.
+        nose_down_rad = atan2(drag_mps2 + CATCHING_UP_MPS2, GRAVITY_MPS2)
+        height_m = range_m * tan(min(top_rad + EDGE_MARGIN_RAD + nose_down_rad, STEEPEST_RAD))
+        lag_s = SMOOTHING_S if height_m > self.least_height_m else SINKING_S
+        self.least_height_m += min(dt_s / lag_s, 1.0) * (height_m - self.least_height_m)
+
+        # While it trails the setpoint, the autopilot adds this much of its own to make up ground.
+        added_mps2 = POSITION_GAIN_PER_S * float((asked_mps - pose.velocity_ned_mps) @ nose)
+        most_mps2 = spare_mps2(top_rad + EDGE_MARGIN_RAD) - max(added_mps2, 0.0)
+        return min(least_mps2, -LEAST_MPS2), max(most_mps2, LEAST_MPS2)

@@ -87,10 +87,10 @@ def test_a_side_facing_camera_turns_the_nose_away():
 
 
 def test_drag_leaves_less_tilt_for_accelerating_with_the_subject_in_frame():
-    view_rad, offset_m = (radians(3), radians(61)), vec3(25, 0, 20)
-    level = Framing().forward_mps2(pose_at((0, 0, 0)), offset_m, view_rad, DT_S)
+    view_rad, offset_m, still = (radians(3), radians(61)), vec3(25, 0, 20), vec3(0, 0, 0)
+    level = Framing().forward_mps2(pose_at((0, 0, 0)), still, offset_m, view_rad, DT_S)
     leaning = pose_at((0, 0, 0), pitch_rad=radians(-25))
-    least_mps2, most_mps2 = Framing().forward_mps2(leaning, offset_m, view_rad, DT_S)
+    least_mps2, most_mps2 = Framing().forward_mps2(leaning, still, offset_m, view_rad, DT_S)
 
     nose_down_deg = degrees(np.arctan(np.tan(radians(25)) + most_mps2 / 9.81))
     assert 3 + nose_down_deg == pytest.approx(degrees(atan2(20, 25)) - 5)

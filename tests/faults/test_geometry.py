@@ -16,6 +16,7 @@ from onboard.geometry.frames import (
 )
 from onboard_sim import faults
 from onboard_sim.camera import LENSES, CameraConditions
+from onboard_sim.flight import Flight
 from onboard_sim.vehicle import Conditions
 from tests.faults.support import (
     assert_holds,
@@ -133,6 +134,15 @@ def test_a_subject_that_outruns_the_aircraft_is_not_chased_past_the_limit():
     assert 3.5 < top_speed_mps(flight, 0) < 5
     assert looks(flight)[-1].locked
     assert told(flight, "outrunning")
+    assert_safe(flight)
+
+
+@pytest.mark.parametrize(("autopilot", "seed"), [("ardupilot", 5), ("px4", 14)])
+def test_a_fixed_camera_keeps_a_cyclist_who_sets_off_into_the_wind(autopilot, seed):
+    flight = Flight("cyclist", autopilot, seed, boxes=True).run_until(22)
+
+    assert all(look.subject for look in looks(flight))
+    assert moments(flight)[-1].distance_m == pytest.approx(25, abs=2)
     assert_safe(flight)
 
 
