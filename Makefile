@@ -20,6 +20,7 @@ setup: .venv/.installed
 	.venv-bench/bin/python $(PIP) install --editable '.[terrain,mesh]'
 	.venv-bench/bin/python $(PIP) uninstall --yes opencv-python-headless
 	.venv-bench/bin/python $(PIP) install --requirement bench/requirements.txt
+	.venv-bench/bin/python $(PIP) install --no-deps norfair  # It runs on numpy 2, but pins 1.
 	touch $@
 
 demo: setup

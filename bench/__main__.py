@@ -1,10 +1,9 @@
 """Run the benchmarks: `python -m bench [AREA...] [--full]`.
 
-A full run rewrites each area's part of docs/benchmarks.md as it finishes, and resumes: an area
+A full run rewrites each area's part of the docs as it finishes, and resumes: an area
 already measured on this very source is not measured again.
 """
 
-import hashlib
 import os
 import re
 from importlib import import_module
@@ -13,8 +12,8 @@ from typing import Annotated
 
 import typer
 
-ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs" / "benchmarks.md"
+from bench.saved import ROOT, saved_folder
+
 AREAS = (
     "tracking",
     "movers",
@@ -30,19 +29,11 @@ AREAS = (
 )
 
 
-def source_hash() -> str:
-    digest = hashlib.sha256()
-    for folder in ("onboard", "sim", "configs", "bench"):
-        for path in sorted((ROOT / folder).rglob("*")):
-            if path.suffix in (".py", ".yaml"):
-                digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]
-
-
 def publish(area: str, text: str) -> None:
     opening, closing = f"<!-- {area} -->\n", f"\n<!-- /{area} -->"
     part = re.compile(re.escape(opening) + ".*?" + re.escape(closing), re.DOTALL)
-    PAGE.write_text(part.sub(lambda _: opening + text.strip() + closing, PAGE.read_text()))
+    for page in (ROOT / "docs").glob("*.md"):
+        page.write_text(part.sub(lambda _: opening + text.strip() + closing, page.read_text()))
 
 
 def main(areas: Annotated[list[str] | None, typer.Argument()] = None, full: bool = False) -> None:
@@ -53,7 +44,7 @@ def main(areas: Annotated[list[str] | None, typer.Argument()] = None, full: bool
     import_module("onboard.warm_up").warm_up()
     folder = Path(os.environ.get("ONBOARD_DATA", ROOT.parent / "shared" / "data"))
     data = folder if folder.is_dir() else None
-    saved = ROOT / "out" / "bench" / source_hash()
+    saved = saved_folder()
     for area in areas or AREAS:
         earlier = saved / f"{area}.md"
         if full and not areas and earlier.exists():

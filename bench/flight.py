@@ -1,6 +1,5 @@
 """Closed-loop figures: rendered flights of every scenario on both built-in autopilots."""
 
-import hashlib
 import json
 import os
 import time
@@ -11,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import onboard
-import onboard_sim
 from bench.markdown import table
+from bench.saved import saved_folder
 from onboard.cli.shell import progress
 from onboard.files.output import replacing
 from onboard_sim.camera import CameraConditions
@@ -21,7 +19,6 @@ from onboard_sim.flight import Flight
 from onboard_sim.results import AUTOPILOT_NAMES
 from onboard_sim.scoring import geolocation
 
-CACHE = Path("out/bench/flights")
 SCENARIOS = ("walker", "cyclist", "car", "hills", "approach", "occlusion")
 POOLED = ("walker", "cyclist", "hills")
 AUTOPILOTS = tuple(AUTOPILOT_NAMES)
@@ -80,18 +77,9 @@ def _calibration_errors(flight: Flight) -> list[float]:
     ]
 
 
-def source_hash() -> str:
-    digest = hashlib.sha256(Path(__file__).read_bytes())
-    folders = [Path(next(iter(package.__path__))) for package in (onboard, onboard_sim)]
-    for folder in (*folders, folders[0] / "configs"):
-        for path in sorted([*folder.rglob("*.py"), *folder.rglob("*.yaml")]):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
-
-
 def fly_all(wanted: list[Job]) -> dict[Job, Result]:
     """Each flight is kept as it lands, so a run that was cut short resumes."""
-    folder = CACHE / source_hash()
+    folder = saved_folder() / "flights"
     paths = {job: folder / f"{'-'.join(map(str, job))}.json" for job in wanted}
     missing = [job for job in wanted if not paths[job].exists()]
     pool = ProcessPoolExecutor(os.cpu_count(), get_context("spawn"))

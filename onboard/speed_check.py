@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import cos, radians, sin
 from typing import Any, TypeVar
@@ -41,8 +41,16 @@ class Timing:
     p99_ms: float
 
 
-def time_stages(size: tuple[int, int], fps: float, model: Any = None) -> dict[str, Timing]:
-    """The stages, then "latency" (from a frame to the estimate) and "whole step"."""
+def time_stages(
+    size: tuple[int, int],
+    fps: float,
+    model: Any = None,
+    footage: Iterable[tuple[Image, Box]] | None = None,
+) -> dict[str, Timing]:
+    """The stages, then "latency" (from a frame to the estimate) and "whole step".
+
+    `footage` replaces the scene with frames and the subject's boxes, under the same made-up pose.
+    """
     lens, autopilot = Lens.from_fov(*size, 80), _hovering()
     settings = {"authority": "follow", "camera": {"source": "none"}, "lens": {"hfov_deg": 80}}
     config = validated(Config, settings | {"mount": {"delay_s": 0}}, "bench")
@@ -57,8 +65,11 @@ def time_stages(size: tuple[int, int], fps: float, model: Any = None) -> dict[st
         rows[-1][stage] += (time.perf_counter() - started_s) * 1e3
         return result
 
-    for index, (image, box) in enumerate(_scene(lens, fps, autopilot)):
+    for index, (image, box) in enumerate(footage or _scene(lens, fps)):
         now_s = index / fps
+        autopilot.poses.add_attitude(now_s, *_rocking_rad(now_s))
+        autopilot.poses.add_position(now_s, vec3(0, 0, -20), vec3(0, 0, 0))
+        autopilot.attitude_s = autopilot.position_s = now_s
         rows.append(defaultdict(float))
         if tracker is None:
             tracker = Tracker(image, box, model)
@@ -113,8 +124,12 @@ def _hovering() -> Autopilot:
     )
 
 
-def _scene(lens: Lens, fps: float, autopilot: Autopilot) -> Iterator[tuple[Image, Box]]:
-    """Frames and the subject's box from a rocking aircraft, which tells `autopilot` its pose."""
+def _rocking_rad(now_s: float) -> tuple[float, float, float]:
+    return 0.03 * sin(2 * now_s), 0.03 * sin(1.3 * now_s), 0.08 * sin(now_s)
+
+
+def _scene(lens: Lens, fps: float) -> Iterator[tuple[Image, Box]]:
+    """Frames and the subject's box, from a rocking aircraft."""
     rng, (width, height) = np.random.default_rng(0), (lens.width, lens.height)
 
     def texture(w: int, h: int, grains_px: tuple[float, ...]) -> Image:
@@ -131,10 +146,7 @@ def _scene(lens: Lens, fps: float, autopilot: Autopilot) -> Iterator[tuple[Image
     )
     for index in range(FRAMES):
         now_s = index / fps
-        angles_rad = 0.03 * sin(2 * now_s), 0.03 * sin(1.3 * now_s), 0.08 * sin(now_s)
-        autopilot.poses.add_attitude(now_s, *angles_rad)
-        autopilot.poses.add_position(now_s, vec3(0, 0, -20), vec3(0, 0, 0))
-        autopilot.attitude_s = autopilot.position_s = now_s
+        angles_rad = _rocking_rad(now_s)
         turn = np.linalg.inv(body_from_pixels) @ rotation_from_euler(*angles_rad) @ body_from_pixels
         flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
         image = cv2.warpPerspective(ground, turn, (width, height), None, flags, cv2.BORDER_REFLECT)

@@ -1,72 +1,124 @@
 """Finds and numbers everything that moves."""
 
 from collections.abc import Sequence
+from math import isfinite
+from typing import Any
 
 import cv2
 import numpy as np
+from numba import njit
 
+from onboard.errors import InputError
 from onboard.tracking.mover import Mover
 from onboard.tracking.pool import Pool
+from onboard.tracking.track import edges
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
+from onboard.vision.finder import Candidates, Finder
 from onboard.vision.frame import Box, Image
-from onboard.vision.homography import transform
-from onboard.vision.mixture import PER_SIGMA, Mixture, MixtureSettings
+from onboard.vision.ground_flow import ground_flow
+from onboard.vision.mixture import MixtureSettings
+from onboard.vision.silhouettes import silhouettes
 
-__all__ = ["MotionDetector", "Mover", "warm_up"]
+__all__ = ["MixtureSettings", "MotionDetector", "Mover", "warm_up"]
+
+# A moving camera's view of the ground changes, so its background has to be learnt faster.
+MOVING = MixtureSettings(2, learning_rate_per_s=1.0, background_share=0.6, drift_rate_per_s=2.0)
+FIXED = MixtureSettings(3, learning_rate_per_s=0.15, background_share=0.7, drift_rate_per_s=0.3)
+USUAL_DT_S = 1 / 30
+# Under a larger box, a moving camera's background would go stale and feed the box's growth.
+LARGEST_HELD_PX = 16.0
+MASK_EVIDENCE = 1.0  # A blob this likely is in the mask before its track is born.
 
 
 class MotionDetector:
-    def __init__(self, fixed_camera: bool = False) -> None:
+    """Give it each frame in turn. `fixed_camera` is for one that hovers or is mounted."""
+
+    def __init__(self, fixed_camera: bool = False, mixture: MixtureSettings | None = None) -> None:
+        self._fixed = bool(fixed_camera)
+        self._settings = mixture or (FIXED if fixed_camera else MOVING)
         self._estimator = CameraMotionEstimator()
-        self._pool = Pool()
-        self._mixture: Mixture | None = None
+        self._pool = Pool(self._fixed)
+        self._finder: Finder | None = None
+        self._found: Candidates | None = None
+        self._size = 0, 0
         self._time_s = 0.0
 
     def update(self, image: Image, time_s: float | None = None) -> list[Mover]:
-        time_s = self._time_s + 1 / 30 if time_s is None else time_s
+        """The likeliest come first. Without times, frames are taken to come 30 a second."""
+        time_s = self._time_s + USUAL_DT_S if time_s is None else time_s
+        if not isfinite(time_s):
+            raise InputError(f"A frame's time must be a number of seconds, not {time_s}.")
         return self.step([self._estimator.update(image)], time_s)
 
     def step(self, motions: Sequence[CameraMotion], time_s: float) -> list[Mover]:
-        dt_s, self._time_s = min(max(time_s - self._time_s, 0.01), 0.5), time_s
-        picture = motions[-1].picture
+        """As `update`, from the camera's motion in each frame since the last step."""
+        dt_s = min(float(time_s - self._time_s), 0.5) if time_s > self._time_s else USUAL_DT_S
+        self._time_s, picture, size = time_s, motions[-1].picture, motions[-1].size
         assert picture is not None
-        picture = picture[:, : picture.shape[1] // 16 * 16]
-        if picture.ndim == 2:
-            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
-        height, width = picture.shape[:2]
-        scale = motions[-1].size[1] / height
-        forward = np.eye(3)
-        for motion in motions:
-            if motion.current_from_previous is not None:
-                forward = motion.current_from_previous @ forward
-        forward = np.diag([1, 1, scale]) @ forward @ np.diag([scale, scale, 1])
-        cells = np.mgrid[7.5 : height + 8 : 16, 7.5:width:16][::-1].transpose(1, 2, 0)
-        back = cv2.perspectiveTransform(cells, np.linalg.inv(forward)) - cells
-        if self._mixture is None:
-            self._mixture = Mixture(height, width, MixtureSettings(2, 0.7, 0.6, 3))
-        planes = cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb).transpose(2, 0, 1).copy()
-        held = np.zeros((height, width), np.uint8)
-        flow = np.ascontiguousarray(back, np.float32)
-        self._mixture.update(planes, dt_s, gain=1, noise=4, held=held, back_flow=flow)
-        mask = (cv2.blur(self._mixture.distance, (3, 3)) > 4 * PER_SIGMA).view(np.uint8)
-        stats = cv2.connectedComponentsWithStats(mask)[2][1:]
-        self._pool.predict(lambda points: transform(forward, points.astype(np.float32)), dt_s)
-        self._pool.update(stats[stats[:, 4] > 12, :4].astype(float))
-        return [
-            Mover(
-                int(t["id"]),
-                Box(*(scale * np.r_[t["centre"] - t["size"] / 2, t["size"]]).tolist()),
-                float(1 - 1 / t["hits"]),
-                tuple((scale * t["velocity"]).tolist()),
-            )
-            for t in self._pool.tracks
-            if t["id"] and t["unseen_s"] == 0
-        ]
+        shape = picture.shape[0], picture.shape[1]
+        if self._finder is None or self._found is None or size != self._size:
+            self._finder, self._size = Finder(shape, self._fixed, self._settings), size
+            self._pool.clear()
+        flow = ground_flow(motions, *shape)
+        self._pool.predict(flow.back, dt_s)
+        held = _held(self._pool.tracks, shape, np.inf if self._fixed else LARGEST_HELD_PX)
+        self._found = self._finder.look(picture, flow, dt_s, held)
+        if self._found is None:
+            return []
+        self._pool.update(self._found, dt_s)
+        rows = _report(self._pool.tracks, size[0] / shape[1], size[1] / shape[0]).tolist()
+        rows.sort(key=lambda row: -row[5])
+        return [Mover(int(n), Box(x, y, w, h), p, (u, v)) for n, x, y, w, h, p, u, v in rows]
+
+    def mask(self) -> Image:
+        """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
+        if self._finder is None or self._found is None:
+            return np.zeros(self._size[::-1], np.uint8)
+        blobs, shown = self._found.blobs, self._pool.tracks[self._pool.tracks["shown"]]
+        likely = blobs["evidence"] > MASK_EVIDENCE
+        likely[shown["blob"][shown["blob"] >= 0]] = True
+        boxes, reaches = blobs["box"][likely], blobs["reach"][likely]
+        merged = shown[shown["blob"] < 0]
+        half = 0.55 * merged["size"] + 1
+        lows = np.vstack([np.minimum(boxes, reaches)[:, :2], merged["centre"] - half])
+        highs = np.vstack([np.maximum(boxes, reaches)[:, 2:], merged["centre"] + half])
+        mixture, luma = self._finder.foreground.mixture, self._found.planes[0]
+        small = silhouettes(np.hstack([lows, highs]), mixture, luma)
+        return cv2.compare(cv2.resize(small, self._size), 127, cv2.CMP_GT)
 
 
 def warm_up() -> None:
     """Load or compile the kernels, so that the first real frame does not wait for them."""
-    detector = MotionDetector()
-    texture = np.random.default_rng(0).integers(0, 256, (90, 160), np.uint8)
-    for _ in range(2):
-        detector.update(texture)
+    detector, rng = MotionDetector(), np.random.default_rng(0)
+    ground = cv2.blur(rng.integers(0, 128, (90, 160), np.uint8), (3, 3))
+    skin = rng.integers(128, 256, (24, 24), np.uint8)
+    for step in range(6):
+        image = np.roll(ground, step, axis=0)
+        image[30:54, 20 + 4 * step : 44 + 4 * step] = skin if step else 64
+        detector.update(image)
+
+
+@njit(cache=True, nogil=True)
+def _held(tracks: Any, shape: tuple[int, int], largest_px: float) -> Image:
+    """Where movers are expected, so that slow ones do not become background."""
+    held = np.zeros(shape, np.uint8)
+    for t in tracks:
+        if t.believed and t.unseen_s < 0.3 and max(t.size[0], t.size[1]) < largest_px:
+            (left, top, right, bottom), out = edges(t), 0.05 * (t.size[0] + t.size[1]) + 1.5
+            rows = slice(max(int(top - out), 0), max(int(bottom + out) + 1, 0))
+            held[rows, max(int(left - out), 0) : max(int(right + out) + 1, 0)] = 1
+    return held
+
+
+@njit(cache=True, nogil=True)
+def _report(tracks: Any, across: float, down: float) -> Any:
+    """Rows of number, box, score and velocity in the frame's pixels."""
+    rows, count = np.empty((len(tracks), 8)), 0
+    for t in tracks:
+        if t.shown:
+            row, count = rows[count], count + 1
+            row[0], row[5] = t.id, 1 / (1 + np.exp(-t.fitness / 3))
+            for axis, scale in enumerate((across, down)):
+                row[1 + axis], row[3 + axis] = edges(t)[axis] * scale, t.size[axis] * scale
+                row[6 + axis] = t.velocity[axis] * scale
+    return rows[:count]

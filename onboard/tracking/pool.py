@@ -1,66 +1,174 @@
-"""A pool of Kalman trackers, which turns each frame's boxes into movers with stable numbers."""
+"""A pool of Kalman trackers, which turns each picture's blobs into numbered movers.
 
-from collections.abc import Callable
+Every blob gets a track, since a record of poor evidence is what keeps clutter from being shown
+on one lucky frame. Lengths are in the picture's pixels.
+"""
+
+from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-MAX_TRACKS = 400
-BIRTH_FRAMES = 3
-GATE = 11.0
+from onboard.tracking import track
+from onboard.tracking.track import TRACK, area_of, edges, length_of, shared
+from onboard.vision.blobs import SAMPLES, is_upright
+from onboard.vision.colour_match import match
+from onboard.vision.finder import Candidates
+from onboard.vision.lanes import COUNT
 
-TRACK = np.dtype(
-    [
-        ("id", "i8"),  # 0 until it is confirmed.
-        ("centre", "f8", 2),
-        ("velocity", "f8", 2),  # Over the background, in pixels a second.
-        ("size", "f8", 2),
-        ("covariance", "f8", 3),  # Position, cross and velocity terms, the same on both axes.
-        ("hits", "i8"),
-        ("unseen_s", "f8"),
-    ]
-)
+MAX_TRACKS = 600
+GATE = 12.0  # On the squared Mahalanobis distance, plus the costs of size and colour.
+SIZE_SIGMA = 0.25  # Of the log of a side, from one picture to the next.
+COLOUR_SCALE = 12.0  # Grey levels.
+GOOD_MATCH = 25.0  # Grey levels.
+LONGEST_MERGE_S = 4.0
+CLUTTER_EVIDENCE = -5.0
 
 
 class Pool:
-    def __init__(self) -> None:
-        self.tracks = np.zeros(0, TRACK)
-        self._last_id = 0
+    def __init__(self, fixed_camera: bool) -> None:
+        self._fixed = fixed_camera
+        self._tracks = np.zeros(MAX_TRACKS, TRACK)
+        self._count = self._last_id = 0
 
-    def predict(self, carry: Callable[[NDArray], NDArray], dt_s: float) -> None:
-        t = self.tracks
-        t["centre"] = carry(t["centre"] + dt_s * t["velocity"])
-        pp, pv, vv = t["covariance"].T
-        q = (3 * t["size"].mean(axis=1)) ** 2
-        pp += dt_s * (2 * pv + dt_s * vv) + q * dt_s**3 / 3
-        pv += dt_s * vv + q * dt_s**2 / 2
-        vv += q * dt_s
-        t["unseen_s"] += dt_s
+    @property
+    def tracks(self) -> NDArray[np.void]:
+        return self._tracks[: self._count]
 
-    def update(self, boxes: NDArray) -> None:
-        t = self.tracks
-        centres, sizes = boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]
-        spread = t["covariance"][:, 0] + (0.15 * t["size"].mean(axis=1)) ** 2 + 1
-        cost = ((t["centre"][:, None] - centres) ** 2).sum(axis=2) / spread[:, None]
-        rows, columns = linear_sum_assignment(np.minimum(cost, GATE))
-        good = cost[rows, columns] < GATE
-        rows, columns = rows[good], columns[good]
-        pp, pv, vv = t["covariance"][rows].T
-        kp, kv = pp / spread[rows], pv / spread[rows]
-        miss = centres[columns] - t["centre"][rows]
-        t["centre"][rows] += kp[:, None] * miss
-        t["velocity"][rows] += kv[:, None] * miss
-        t["covariance"][rows] = np.column_stack([pp - kp * pp, pv - kp * pv, vv - kv * pv])
-        t["size"][rows] += 0.4 * (sizes[columns] - t["size"][rows])
-        t["hits"][rows] += 1
-        t["unseen_s"][rows] = 0
-        for row in np.flatnonzero((t["id"] == 0) & (t["hits"] >= BIRTH_FRAMES)):
-            self._last_id += 1
-            t["id"][row] = self._last_id
-        t = t[t["unseen_s"] <= np.where(t["id"] > 0, 0.7, 0)]
-        fresh = np.setdiff1d(np.arange(len(boxes)), columns)[: MAX_TRACKS - len(t)]
-        born = np.zeros(len(fresh), TRACK)
-        born["centre"], born["size"], born["hits"] = centres[fresh], sizes[fresh], 1
-        born["covariance"] = np.outer(sizes[fresh].mean(axis=1) ** 2, [0.03, 0, 16])
-        self.tracks = np.concatenate([t, born])
+    def clear(self) -> None:
+        self._count = 0
+
+    def predict(self, back_flow: NDArray[np.float32], dt_s: float) -> None:
+        track.predict_all(self.tracks, back_flow, dt_s)
+
+    def update(self, found: Candidates, dt_s: float) -> None:
+        tracks = self.tracks
+        costs = _costs(tracks, found.blobs)
+        rows, columns = linear_sum_assignment(costs)
+        good = costs[rows, columns] < 0
+        tracks["blob"] = -1
+        tracks["blob"][rows[good]] = columns[good]
+        taken = _measure(tracks, *found, dt_s)
+        self._count, self._last_id = _renew(
+            self._tracks, self._count, self._last_id, found.blobs, taken, found.mask.shape, dt_s,
+            self._fixed,
+        )  # fmt: skip
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _costs(tracks: Any, blobs: Any) -> Any:
+    """Negative where a track may take a blob. None may take one that holds several movers."""
+    costs = np.zeros((len(tracks), len(blobs)))
+    xs, ys, reach = np.empty(len(tracks)), np.empty(len(tracks)), np.empty(len(tracks))
+    for i, t in enumerate(tracks):
+        xs[i], ys[i] = t.centre[0], t.centre[1]
+        reach[i] = np.sqrt(GATE * (t.covariance[0] + track.box_variance(t))) + max(t.size[0], t.size[1]) / 2
+    for j, blob in enumerate(blobs):
+        box, inside = blob.box, 0
+        width, height = box[2] - box[0], box[3] - box[1]
+        x, y = box[0] + width / 2, box[1] + height / 2
+        for i in range(len(tracks)):
+            if abs(xs[i] - x) > reach[i] + width / 2 or abs(ys[i] - y) > reach[i] + height / 2:
+                continue
+            t = tracks[i]
+            inside += t.shown and t.hits > 6 and shared(t, box) > 0.5 * area_of(edges(t))
+            # A part of it, or more than it, is off centre without having moved.
+            across = max(abs(xs[i] - x) - 0.35 * abs(width - t.size[0]), 0.0)
+            down = max(abs(ys[i] - y) - 0.35 * abs(height - t.size[1]), 0.0)
+            spread = t.covariance[0] + track.box_variance(t)
+            cost = (across**2 + down**2) / spread
+            if cost < GATE:
+                cost += np.log(spread / track.box_variance(t))
+                for side, mine in (width, t.size[0]), (height, t.size[1]):
+                    cost += (np.log((side + 4) / (mine + 4)) / SIZE_SIGMA) ** 2 / 2
+                cost += track.colour_gap(t, blob) / COLOUR_SCALE
+                costs[i, j] = min(cost - GATE, 0.0) * (2 if t.believed else 1)
+        if inside > 1:
+            costs[:, j] = 0
+    return costs
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _measure(tracks: Any, blobs: Any, planes: Any, mask: Any, dt_s: float) -> Any:
+    """Correct each track from its blob, or else from its colours. Returns how used each blob is."""
+    taken, costs, box = np.zeros(len(blobs)), np.empty((COUNT, COUNT), np.float32), np.empty(4)
+    for t in tracks:
+        if t.blob >= 0:
+            taken[t.blob] = 1
+    for t in tracks:
+        if t.blob >= 0:
+            for side in range(4):
+                box[side] = blobs[t.blob].box[side]
+            for j in range(len(blobs) if t.believed else 0):
+                if taken[j] == 0 and _is_piece(blobs[j], t):
+                    taken[j] = 1
+                    for axis in range(2):
+                        box[axis] = min(box[axis], blobs[j].box[axis])
+                        box[axis + 2] = max(box[axis + 2], blobs[j].box[axis + 2])
+            track.see(t, blobs[t.blob], box, dt_s)
+        elif t.believed and _find_by_colour(t, planes, mask, costs, dt_s):
+            for j, blob in enumerate(blobs):
+                taken[j] += shared(t, blob.box) / area_of(blob.box)
+    return taken
+
+
+@njit(forceinline=True)
+def _is_piece(blob: Any, t: Any) -> bool:
+    """Inside the track's box, and not a second person beside the first."""
+    whole = blob.box[3] - blob.box[1] > 0.7 * t.size[1] and is_upright(blob.box)
+    inside = shared(t, blob.box) > 0.6 * area_of(blob.box)
+    return inside and blob.evidence > CLUTTER_EVIDENCE and not whole
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _find_by_colour(t: Any, planes: Any, mask: Any, costs: Any, dt_s: float) -> bool:
+    """A mover that has merged with another, or with clutter, is still in the foreground."""
+    if t.unseen_s > 0.3 + dt_s or t.merged_s > min(1.5 * t.hits * dt_s, LONGEST_MERGE_S):
+        return False
+    x, y, cost = match(planes, t.offsets, t.colours, int(t.centre[0]), int(t.centre[1]), costs)
+    covered = 0
+    for i in range(SAMPLES):
+        u, v = x + t.offsets[i, 0], y + t.offsets[i, 1]
+        covered += 0 <= u < mask.shape[1] and 0 <= v < mask.shape[0] and mask[v, u] > 0
+    if covered <= 0.4 * SAMPLES or cost >= 2 * GOOD_MATCH:
+        return False
+    track.correct(t, x + 0.5, y + 0.5, 2 * track.box_variance(t) * (cost / GOOD_MATCH) ** 2)
+    return True
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _renew(
+    tracks: Any, count: int, last_id: int, blobs: Any, taken: Any, shape: tuple[int, int],
+    dt_s: float, fixed_camera: bool,
+) -> tuple[int, int]:  # fmt: skip
+    """Deaths, numbers and births. Returns the new count and last number."""
+    for t in tracks[:count]:
+        if t.believed and t.merged_s > 0.1:
+            for other in tracks[:count]:
+                if other.believed and other.hits > t.hits and _is_double(t, other, dt_s):
+                    t.unseen_s, t.believed = np.inf, False
+    kept = 0
+    for t in tracks[:count]:
+        if track.appraise(t, shape, dt_s, fixed_camera):
+            if t.shown and t.id == 0:
+                t.id = last_id = last_id + 1
+            tracks[kept] = t
+            kept += 1
+    for j in range(len(blobs)):  # When the pool is full, the smallest go without.
+        if taken[j] < 0.5 and kept < len(tracks):
+            track.begin(tracks[kept], blobs[j], j, dt_s)
+            kept += 1
+    return kept, last_id
+
+
+@njit(forceinline=True)
+def _is_double(t: Any, other: Any, dt_s: float) -> bool:
+    """It has been inside the other, at the same pace, for much of its life."""
+    speed = np.hypot(t.velocity[0] - other.velocity[0], t.velocity[1] - other.velocity[1])
+    return (
+        shared(t, edges(other)) > 0.6 * min(area_of(edges(t)), area_of(edges(other)))
+        and speed < length_of(other)
+        and t.merged_s > min(0.3 * t.hits * dt_s, 1.0)
+    )

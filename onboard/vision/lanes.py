@@ -67,7 +67,7 @@ def _select(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     function = get_or_insert_function(builder.module, kind, f"llvm.{name}.v{COUNT}f32")
-    return builder.call(function, arguments, fastmath=("reassoc", "nsz"))
+    return builder.call(function, arguments, fastmath=("reassoc", "nsz", "nnan"))
 
 
 _define(lambda b, x, y: b.fadd(x, y, flags=_FUSE), operator.add, operator.iadd)
@@ -121,6 +121,12 @@ def total(context: Any, values: Any) -> Any:
         return _call(builder, "vector.reduce.fadd", ir.FloatType(), ir.FloatType()(0), x)
 
     return types.float32(values), _lowering(emit)
+
+
+@intrinsic
+def least(context: Any, values: Any) -> Any:
+    emit = _lowering(lambda b, x: _call(b, "vector.reduce.fmin", ir.FloatType(), x))
+    return types.float32(values), emit
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:

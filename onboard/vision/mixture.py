@@ -72,13 +72,9 @@ class Mixture:
         self.distance = np.zeros((height, width), np.uint8)  # To the background; see PER_SIGMA.
         self.shadow = np.zeros((height, width), np.uint8)  # 255 where it is background, darkened.
 
-    def background(self) -> Image:
-        """The brightness of each pixel's first Gaussian."""
-        return (self._gaussians()[:, 0, Y] >> 8).astype(np.uint8)
-
-    def forget(self, region: tuple[slice, slice], mask: NDArray[np.bool_]) -> None:
-        """Take whatever these pixels show next as their background."""
-        self._gaussians()[region[0], :, WEIGHT, region[1]] *= ~mask[:, None]
+    def brightness(self, rows: Any, columns: Any) -> NDArray[np.float32]:
+        """Of these pixels' first Gaussians."""
+        return self.gaussians()[rows, 0, Y, columns] / np.float32(COLOUR_UNIT)
 
     def update(
         self,
@@ -98,7 +94,7 @@ class Mixture:
         """
         self._steps += 1
         settings = self._settings
-        start = self._start
+        start, rate = self._start, float(-np.expm1(-settings.learning_rate_per_s * dt_s))
         if back_flow is not None:
             self._start = SPARE if start > SPARE else SPARE + SHIFT_ROWS * self._row
         _update(
@@ -110,7 +106,7 @@ class Mixture:
             np.empty((0, 0, 2), np.float32) if back_flow is None else back_flow,
             self._steps * 0.618034 % 1,  # Rounding at a new place each time is right on average.
             held,
-            float(-np.expm1(-settings.learning_rate_per_s * dt_s)),
+            max(rate, 0.5 / self._steps),  # A young model has little to keep.
             float(-np.expm1(-settings.drift_rate_per_s * dt_s)),
             float(settings.background_share),
             float(gain),
@@ -119,7 +115,8 @@ class Mixture:
             self.shadow,
         )
 
-    def _gaussians(self) -> NDArray[np.uint16]:
+    def gaussians(self) -> NDArray[np.uint16]:
+        """The model itself, as `[row, rank, field, column]`."""
         return self._model[self._start :][: self._shape[0] * self._row].reshape(self._shape)
 
 
@@ -182,15 +179,18 @@ def _steepness(model: Any, at: int, stride: int) -> Any:
     """The background's squared gradient."""
     above = at - stride if at >= stride else at
     below = at + stride if at + stride + COUNT <= len(model) - SPARE else at
-    across, down = load(model, at + 1) - load(model, at - 1), load(model, below) - load(model, above)
+    across, down = (
+        load(model, at + 1) - load(model, at - 1),
+        load(model, below) - load(model, above),
+    )
     return (across * across + down * down) * (0.5 / COLOUR_UNIT) ** 2
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _update(
-    model: Any, start: int, new_start: int, gaussians: int, planes: Image, back_flow: Any, dither: float,
-    held: Image, learning_rate: float, drift_rate: float, background_share: float, gain: float,
-    noise: float, distance: Image, shadow: Image,
+    model: Any, start: int, new_start: int, gaussians: int, planes: Image, back_flow: Any,
+    dither: float, held: Image, learning_rate: float, drift_rate: float, background_share: float,
+    gain: float, noise: float, distance: Image, shadow: Image,
 ) -> None:  # fmt: skip
     _, height, width = planes.shape
     size = FIELDS * COUNT
@@ -201,7 +201,9 @@ def _update(
         for x in range(0, width, COUNT):
             pixel, home = y * width + x, new_start + y * stride + x
             if len(back_flow):
-                source = _carry(model, start, gaussians, height, width, back_flow, dither, x, y, run)
+                source = _carry(
+                    model, start, gaussians, height, width, back_flow, dither, x, y, run
+                )
             else:
                 source = home
                 for field in range(gaussians * FIELDS):

@@ -10,6 +10,7 @@ from numba import njit
 from onboard.errors import InputError
 from onboard.vision.frame import Image
 from onboard.vision.homography import Homography
+from onboard.vision.lanes import COUNT
 
 GREY_PIXELS = 320 * 180
 PICTURE_PIXELS = 640 * 360
@@ -30,7 +31,8 @@ def check_image(image: Image) -> None:
 def small_grey(image: Image) -> tuple[Image, Homography]:
     """About 320×180 pixels of brightness, and the map from them to the frame's."""
     height, width = image.shape[:2]
-    step = _step(image, GREY_PIXELS)
+    step = round(math.sqrt(height * width / GREY_PIXELS))
+    step = max(1, min(step, min(height, width) // MIN_SIDE_PX))
     rows = np.ascontiguousarray(image).reshape(height, -1)
     rows.flags.writeable = False  # Or numba would compile once for each kind of array.
     grey = np.empty((height // step, width // step), np.uint8)
@@ -41,16 +43,11 @@ def small_grey(image: Image) -> tuple[Image, Homography]:
 
 
 def small_picture(image: Image) -> Image:
-    """About 640×360 pixels, with the frame's own channels."""
+    """At most about 640×360 pixels in whole runs of lanes, with the frame's own channels."""
     height, width = image.shape[:2]
-    step = _step(image, PICTURE_PIXELS)
-    return cv2.resize(image, (width // step, height // step), interpolation=cv2.INTER_LINEAR)
-
-
-def _step(image: Image, pixels: int) -> int:
-    height, width = image.shape[:2]
-    step = round(math.sqrt(height * width / pixels))
-    return max(1, min(step, min(height, width) // MIN_SIDE_PX))
+    scale = max(1, math.sqrt(height * width / PICTURE_PIXELS))
+    size = round(width / scale / COUNT) * COUNT, round(height / scale)
+    return cv2.resize(image, [max(side, MIN_SIDE_PX) for side in size])
 
 
 @njit(cache=True, nogil=True)

@@ -1,0 +1,52 @@
+"""`onboard detect`: find and number every mover in a video file."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onboard.cli.shell import progress
+
+app = typer.Typer()
+
+
+@app.command()
+def detect(
+    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="Any ordinary video file.")],
+    mot: Annotated[Path, typer.Option(metavar="OUT", help="Write MOTChallenge rows here.")],
+    fixed_camera: Annotated[
+        bool, typer.Option("--fixed-camera", help="The camera hovers or is mounted.")
+    ] = False,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="OUT.npz", help="Write the moving pixels of each frame.")
+    ] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write the video with the movers drawn on.")
+    ] = None,
+) -> None:
+    """Find and number every mover in a video."""
+    from onboard.files.masks import writing_masks
+    from onboard.files.mot import mot_row
+    from onboard.files.output import replacing, require_distinct
+    from onboard.files.video import VideoReader, VideoWriter
+    from onboard.tracking.detector import MotionDetector
+    from onboard.vision.draw import draw_movers
+
+    require_distinct(source, mot, masks, video)
+    reader, detector = VideoReader(source), MotionDetector(fixed_camera)
+    numbers: set[int] = set()
+    with ExitStack() as stack:
+        rows = stack.enter_context(stack.enter_context(replacing(mot)).open("w"))
+        add_mask = stack.enter_context(writing_masks(masks, reader.size)) if masks else None
+        writer = stack.enter_context(VideoWriter(video, reader.fps)) if video else None
+        for index, (time_s, image) in enumerate(progress(reader, "Detecting", reader.frame_count)):
+            movers = detector.update(image, time_s)
+            numbers.update(mover.id for mover in movers)
+            rows.writelines(mot_row(index, mover.id, mover.box, mover.score) for mover in movers)
+            if add_mask is not None:
+                add_mask(detector.mask())
+            if writer is not None:
+                draw_movers(image, movers)
+                writer.write(image)
+    typer.echo(f"{index + 1} frames, {len(numbers)} movers. Wrote {mot}.", err=True)

@@ -1,0 +1,184 @@
+"""Signs that a blob is a thing that moves, and not parallax, water or foliage.
+
+A mover is compact, and has colours that its quiet surroundings lack. An earlier picture does not
+show it at any place where a still point, of any height, could have been.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from onboard.vision.blobs import RING, SAMPLES
+from onboard.vision.colour_match import REACH, match, strangeness
+from onboard.vision.frame import Image
+from onboard.vision.ground_flow import back_at
+from onboard.vision.lanes import COUNT
+from onboard.vision.mixture import PER_SIGMA
+
+SLOW_PX = 1.5  # A shift this small is measured again, over a longer time.
+RESTLESS_SIGMAS = 1.7
+TALLEST = 3.0  # Parallax at three quarters of the camera's height, over that at half of it.
+
+_angles = np.arange(RING) * 2.39996  # The golden angle spreads points evenly.
+_AROUND = np.column_stack([np.cos(_angles), np.sin(_angles)])
+_AROUND /= np.abs(_AROUND).max(axis=1, keepdims=True)  # Onto a square.
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def judge(
+    blobs: Any, pictures: Any, flows: Any, newest: int, long_lag: int,
+    distance: Image, labels: Any, noise: float, fixed: bool,
+) -> None:  # fmt: skip
+    """Fill in each blob's shift and evidence, and for a moving camera trim its box.
+
+    `pictures` and `flows` are rings of recent planes and back flows.
+    """
+    planes = pictures[newest]
+    were = np.empty((SAMPLES, 2), np.int32)
+    costs = np.empty((COUNT, COUNT), np.float32)
+    for index in range(len(blobs)):
+        blob, ring = blobs[index], blobs[index].ring
+        clutter = _surroundings(blob, planes, distance, labels, ring)
+        novelty = strangest = 0.0
+        for i in range(SAMPLES):
+            gap = strangeness(ring, blob.colours[i, 0], blob.colours[i, 1], blob.colours[i, 2])
+            novelty, strangest = novelty + min(gap, 60) / SAMPLES, max(strangest, gap)
+        blob.novelty = novelty
+        lag = _find_shift(blob, pictures, flows, newest, long_lag, were, costs)
+        unexplained = _best_still_match(costs, blob.parallax[0] * lag, blob.parallax[1] * lag)
+        height, width = distance.shape
+        margin = min(blob.reach[0], blob.reach[1], width - blob.reach[2], height - blob.reach[3])
+        # Rounded from a logistic regression, on simulated flights and real footage.
+        blob.evidence = (
+            1.5 * np.log(min(blob.area, 1000) / 40)
+            - 1.8 * max(blob.thinness - 0.8, 0)
+            + 3 * np.log((novelty + 3) / 15)
+            - 7 * (np.sqrt(clutter) - 0.1)
+            + 2.8 * np.log((unexplained + 5) / 30)
+            - 2 * np.log(noise / 5)
+            - 0.8 * (margin < 3)
+            - 2.4
+        )
+        if fixed:  # A steady background makes a large, plain difference count for more.
+            plain = np.log(blob.area / 100) + 2 * np.log(blob.sigmas / 6 + 0.01)
+            blob.evidence = 0.6 * blob.evidence + plain + 0.5
+        elif blob.evidence > -7 and blob.area > 40:
+            _trim(blob, ring, min(0.45 * strangest, 20.0), planes, labels)
+
+
+@njit(forceinline=True)
+def beyond_parallax(x: float, y: float, parallax_x: float, parallax_y: float) -> float:
+    """The length of what is left of a shift, after all that height could explain."""
+    height = (x * parallax_x + y * parallax_y) / (parallax_x**2 + parallax_y**2 + 1e-6)
+    height = min(max(height, 0.0), TALLEST)
+    return np.hypot(x - height * parallax_x, y - height * parallax_y)
+
+
+@njit(cache=True, nogil=True)
+def _surroundings(blob: Any, planes: Image, distance: Image, labels: Any, ring: Any) -> float:
+    """Sample the colours close around it. Returns the share of restless pixels further out."""
+    height, width = distance.shape
+    left, top, right, bottom = blob.reach[0], blob.reach[1], blob.reach[2], blob.reach[3]
+    band = 8 + 0.5 * np.sqrt(blob.area)
+    close = further = restless = 0
+    for i in range(RING):
+        near = 1.5 + band * (i + 0.5) / RING
+        for out in near, 2.5 * near + 8:
+            x = int((left + right) / 2 + ((right - left) / 2 + out) * _AROUND[i, 0])
+            y = int((top + bottom) / 2 + ((bottom - top) / 2 + out) * _AROUND[i, 1])
+            if not (0 <= x < width and 0 <= y < height) or labels[y, x] == blob.label:
+                continue
+            if out > near:
+                restless, further = (
+                    restless + (distance[y, x] > RESTLESS_SIGMAS * PER_SIGMA),
+                    further + 1,
+                )
+            else:
+                for plane in range(3):
+                    ring[plane, close] = planes[plane, y, x]
+                close += 1
+    for plane in range(3):  # With no surroundings at all, nothing about it is strange.
+        ring[plane, close:] = ring[plane, 0] if close else blob.colours[0, plane]
+    return restless / further if further else 1.0
+
+
+@njit(cache=True, nogil=True)
+def _find_shift(
+    blob: Any, pictures: Any, flows: Any, newest: int, long_lag: int, were: Any, costs: Any
+) -> int:
+    """Returns how many pictures back it looked, and leaves the costs around its ground there."""
+    for lag in 1, long_lag:
+        earlier = pictures[(newest - lag) % len(pictures)]
+        _carry_back(blob.samples, flows, newest, lag, were)
+        # A subject that the camera follows is far from its ground, but near its old pixels.
+        kept_x = blob.samples[SAMPLES // 2, 0] - were[SAMPLES // 2, 0]
+        kept_y = blob.samples[SAMPLES // 2, 1] - were[SAMPLES // 2, 1]
+        kept = 0, 0, np.inf
+        if lag == 1 and max(abs(kept_x), abs(kept_y)) > REACH // 2:
+            kept = match(earlier, were, blob.colours, kept_x, kept_y, costs)
+        dx, dy, cost = match(earlier, were, blob.colours, 0, 0, costs)
+        if kept[2] < 0.9 * cost:
+            dx, dy, _ = kept
+        if np.hypot(dx, dy) > SLOW_PX or long_lag == 1:
+            break
+    blob.shift[0], blob.shift[1] = -dx / lag, -dy / lag
+    return lag
+
+
+@njit(cache=True, nogil=True)
+def _carry_back(points: Any, flows: Any, newest: int, lag: int, places: Any) -> None:
+    """Where the ground under the points was, `lag` pictures ago. They are close together."""
+    x, y = float(points[len(points) // 2, 0]), float(points[len(points) // 2, 1])
+    ax, ay, bx, by, cx, cy = x + 0.0, y + 0.0, x + 8.0, y + 0.0, x + 0.0, y + 8.0
+    for step in range(lag):
+        flow = flows[(newest - step) % len(flows)]
+        a, b, c = back_at(flow, ax, ay), back_at(flow, bx, by), back_at(flow, cx, cy)
+        ax, ay, bx, by, cx, cy = ax + a[0], ay + a[1], bx + b[0], by + b[1], cx + c[0], cy + c[1]
+    for i in range(len(points)):
+        across, down = (points[i, 0] - x) / 8, (points[i, 1] - y) / 8
+        places[i, 0] = np.floor(ax + across * (bx - ax) + down * (cx - ax) + 0.5)
+        places[i, 1] = np.floor(ay + across * (by - ay) + down * (cy - ay) + 0.5)
+
+
+@njit(cache=True, nogil=True)
+def _best_still_match(costs: Any, parallax_x: float, parallax_y: float) -> float:
+    """The least cost on the ground, or in the wedge that something tall would have come from."""
+    length, best = np.hypot(parallax_x, parallax_y) + 1e-6, costs[REACH, REACH]
+    x, y = parallax_x / length, parallax_y / length
+    longest, wedge = TALLEST * length + 0.5, 0.45
+    for row in range(COUNT):
+        for column in range(COUNT):
+            along = (REACH - column) * x + (REACH - row) * y
+            aside = abs((REACH - column) * y - (REACH - row) * x)
+            if 0 < along < longest and aside < 0.6 + wedge * along:
+                best = min(best, costs[row, column])
+    return best
+
+
+@njit(cache=True, nogil=True)
+def _trim(blob: Any, ring: Any, strange: float, planes: Image, labels: Any) -> None:
+    """Shrink a box to its strange colours, leaving out wakes and ground just uncovered."""
+    left, top = int(blob.box[0]), int(blob.box[1])
+    right, bottom = int(blob.box[2]), int(blob.box[3])
+    step = 1 + int(np.sqrt(blob.area) / 24)
+    counts = np.zeros((2, max(right - left, bottom - top) // step + 1))
+    for y in range(top, bottom, step):
+        for x in range(left, right, step):
+            luma, red, blue = planes[0, y, x], planes[1, y, x], planes[2, y, x]
+            if labels[y, x] == blob.label and strangeness(ring, luma, red, blue) > strange:
+                counts[0, (x - left) // step] += 1
+                counts[1, (y - top) // step] += 1
+    if counts[0].sum() < 6:
+        return
+    for axis in range(2):  # The run of columns, then of rows, that best pays for its length.
+        line, origin = counts[axis], blob.box[axis]
+        price = (0.1 if axis else 0.15) * line.max()
+        best, gain, start = 0.0, 0.0, 0
+        for at in range(len(line)):
+            if gain <= 0:
+                gain, start = 0.0, at
+            gain += line[at] - price
+            if gain > best:
+                best = gain
+                blob.box[axis], blob.box[axis + 2] = origin + start * step, origin + (at + 1) * step

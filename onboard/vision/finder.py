@@ -1,0 +1,66 @@
+"""One picture's candidates for movers, each with the evidence for it."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from onboard.vision.blobs import Blobs, find_blobs
+from onboard.vision.cues import judge
+from onboard.vision.foreground import Foreground, planes_of
+from onboard.vision.frame import Image
+from onboard.vision.ghosts import mend_ghosts
+from onboard.vision.ground_flow import GroundFlow, cell_centres, parallax
+from onboard.vision.mixture import PER_SIGMA, MixtureSettings
+from onboard.vision.sparse_flow import join_by_flow
+
+KEPT_PICTURES = 7
+LONG_LAG_S = 0.17
+MOVING_SIGMAS, FIXED_SIGMAS = 1.9, 3.0  # A fixed camera's background is the more exact.
+MOST_DISTANCE = 6 * PER_SIGMA  # So that one stray pixel does not make a blob.
+MOST_FOREGROUND = 0.6  # Beyond this share, it is a new scene.
+PARALLAX_STEPS = 8
+
+
+class Candidates(NamedTuple):
+    blobs: Blobs
+    planes: Image
+    mask: Image
+
+
+class Finder:
+    def __init__(self, shape: tuple[int, int], fixed_camera: bool, settings: MixtureSettings):
+        self.foreground = Foreground(*shape, settings)
+        self._fixed = fixed_camera
+        self._pictures = np.zeros((KEPT_PICTURES, 3, *shape), np.uint8)
+        self._flows = np.zeros((KEPT_PICTURES, *cell_centres(*shape).shape), np.float32)
+        self._lately: NDArray[np.float64] = np.zeros((3, 3))  # The mean step, less the identity.
+        self._count = 0
+
+    def look(self, picture: Image, flow: GroundFlow, dt_s: float, held: Image) -> Candidates | None:
+        """None if the background no longer fits at all. Pixels set in `held` learn slowly."""
+        newest, self._count = self._count % KEPT_PICTURES, self._count + 1
+        planes = planes_of(picture, self._pictures[newest])
+        self._flows[newest] = flow.back
+        step = flow.current_from_previous / flow.current_from_previous[2, 2] - np.eye(3)
+        self._lately += (step - self._lately) / min(self._count, PARALLAX_STEPS / 2)
+        self.foreground.update(planes, dt_s, flow.back, held)
+        distance, shadow = self.foreground.mixture.distance, self.foreground.mixture.shadow
+        smooth = cv2.blur(cv2.min(distance, MOST_DISTANCE), (3, 3))
+        sigmas = FIXED_SIGMAS if self._fixed else MOVING_SIGMAS
+        mask = cv2.compare(smooth, sigmas * PER_SIGMA, cv2.CMP_GT)
+        if cv2.countNonZero(mask) > MOST_FOREGROUND * mask.size:
+            return None
+        blobs, labels = find_blobs(mask, planes, distance, shadow)
+        if len(blobs):
+            centres = (blobs["box"][:, :2] + blobs["box"][:, 2:]) / 2
+            blobs["parallax"] = parallax(np.eye(3) + self._lately, centres, *mask.shape)
+            lag = max(min(round(LONG_LAG_S / dt_s), KEPT_PICTURES - 1, self._count - 1), 1)
+            history = self._pictures, self._flows, newest, lag
+            judge(blobs, *history, distance, labels, self.foreground.noise, self._fixed)
+            if self._fixed and self._count > lag:
+                earlier, model = self._pictures[newest - lag], self.foreground.mixture.gaussians()
+                mend_ghosts(blobs, labels, planes, earlier, model, self.foreground.noise)
+            blobs = join_by_flow(blobs, self._pictures[newest - 1, 0], planes[0], flow.back)
+        return Candidates(blobs, planes, mask)
