@@ -77,7 +77,7 @@ class MotionDetector:
         blobs, shown = self._found.blobs, self._pool.tracks[self._pool.tracks["shown"]]
         likely = blobs["evidence"] > MASK_EVIDENCE
         likely[shown["blob"][shown["blob"] >= 0]] = True
-        boxes, reaches = blobs["box"][likely], blobs["reach"][likely]
+        boxes, reaches = blobs["box"][likely], blobs["reach" if self._fixed else "box"][likely]
         merged = shown[shown["blob"] < 0]
         half = 0.55 * merged["size"] + 1
         lows = np.vstack([np.minimum(boxes, reaches)[:, :2], merged["centre"] - half])

@@ -64,7 +64,10 @@ def _costs(tracks: Any, blobs: Any) -> Any:
     xs, ys, reach = np.empty(len(tracks)), np.empty(len(tracks)), np.empty(len(tracks))
     for i, t in enumerate(tracks):
         xs[i], ys[i] = t.centre[0], t.centre[1]
-        reach[i] = np.sqrt(GATE * (t.covariance[0] + track.box_variance(t))) + max(t.size[0], t.size[1]) / 2
+        reach[i] = (
+            np.sqrt(GATE * (t.covariance[0] + track.box_variance(t)))
+            + max(t.size[0], t.size[1]) / 2
+        )
     for j, blob in enumerate(blobs):
         box, inside = blob.box, 0
         width, height = box[2] - box[0], box[3] - box[1]

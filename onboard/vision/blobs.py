@@ -41,11 +41,11 @@ Blobs = NDArray[np.void]
 
 def find_blobs(mask: Image, planes: Image, distance: Image, shadow: Image) -> tuple[Blobs, Any]:
     """The largest blobs, and each pixel's label."""
-    count, labels = cv2.connectedComponents(mask)
+    count, labels = cv2.connectedComponents(mask, ltype=cv2.CV_16U)
     pixels, starts = _gather(labels, count, mask)
     areas = np.diff(starts)
     chosen = np.argsort(-areas, kind="stable")[: min(np.sum(areas >= LEAST_AREA), MAX_BLOBS)]
-    blobs = np.zeros(min(2 * len(chosen) + 16, MAX_BLOBS), BLOB)
+    blobs = np.empty(min(2 * len(chosen) + 16, MAX_BLOBS), BLOB)
     return blobs[: _describe_all(blobs, chosen, pixels, starts, planes, distance, shadow)], labels
 
 
@@ -150,6 +150,8 @@ def _describe(
     xx, yy = (xx - sum_x**2 / count) / count + 0.25, (yy - sum_y**2 / count) / count + 0.25
     gap = np.hypot(xx - yy, 2 * (xy - sum_x * sum_y / count) / count)
     blob.thinness = np.log((xx + yy + gap) / (xx + yy - gap)) / 2
+    for plane in range(3):
+        blob.halves[0, plane] = blob.halves[1, plane] = 0
     for sample in range(SAMPLES):
         # Uneven steps, or the samples of a box-shaped blob would fall in a few columns.
         at = int((sample + sample * 0.618 % 1) * count / SAMPLES)

@@ -18,6 +18,7 @@ from onboard.vision.mixture import PER_SIGMA
 
 SLOW_PX = 1.5  # A shift this small is measured again, over a longer time.
 RESTLESS_SIGMAS = 1.7
+HOPELESS = -7.0  # Most blobs are ruled out by the cheap signs, and are spared the dear ones.
 TALLEST = 3.0  # Parallax at three quarters of the camera's height, over that at half of it.
 
 _angles = np.arange(RING) * 2.39996  # The golden angle spreads points evenly.
@@ -34,37 +35,38 @@ def judge(
 
     `pictures` and `flows` are rings of recent planes and back flows.
     """
-    planes = pictures[newest]
-    were = np.empty((SAMPLES, 2), np.int32)
-    costs = np.empty((COUNT, COUNT), np.float32)
-    for index in range(len(blobs)):
-        blob, ring = blobs[index], blobs[index].ring
-        clutter = _surroundings(blob, planes, distance, labels, ring)
-        novelty = strangest = 0.0
-        for i in range(SAMPLES):
-            gap = strangeness(ring, blob.colours[i, 0], blob.colours[i, 1], blob.colours[i, 2])
-            novelty, strangest = novelty + min(gap, 60) / SAMPLES, max(strangest, gap)
-        blob.novelty = novelty
-        lag = _find_shift(blob, pictures, flows, newest, long_lag, were, costs)
-        unexplained = _best_still_match(costs, blob.parallax[0] * lag, blob.parallax[1] * lag)
-        height, width = distance.shape
+    planes, (height, width) = pictures[newest], distance.shape
+    were, costs = np.empty((SAMPLES, 2), np.int32), np.empty((COUNT, COUNT), np.float32)
+    for blob in blobs:
+        # The weights are rounded from a logistic regression on simulated and real flights.
         margin = min(blob.reach[0], blob.reach[1], width - blob.reach[2], height - blob.reach[3])
-        # Rounded from a logistic regression, on simulated flights and real footage.
-        blob.evidence = (
+        clutter = _surroundings(blob, planes, distance, labels)
+        evidence = (
             1.5 * np.log(min(blob.area, 1000) / 40)
             - 1.8 * max(blob.thinness - 0.8, 0)
-            + 3 * np.log((novelty + 3) / 15)
-            - 7 * (np.sqrt(clutter) - 0.1)
-            + 2.8 * np.log((unexplained + 5) / 30)
+            - 7 * np.sqrt(clutter)
             - 2 * np.log(noise / 5)
             - 0.8 * (margin < 3)
-            - 2.4
+            - 1.7
         )
+        blob.novelty = strangest = 0.0
+        blob.shift[0] = blob.shift[1] = 0
+        if evidence > HOPELESS - 1:
+            for i in range(SAMPLES):
+                luma, red, blue = blob.colours[i, 0], blob.colours[i, 1], blob.colours[i, 2]
+                gap = strangeness(blob.ring, luma, red, blue)
+                blob.novelty, strangest = blob.novelty + min(gap, 60) / SAMPLES, max(strangest, gap)
+        evidence += 3 * np.log((blob.novelty + 3) / 15)
+        if evidence > HOPELESS:
+            lag = _find_shift(blob, pictures, flows, newest, long_lag, were, costs)
+            unexplained = _best_still_match(costs, blob.parallax[0] * lag, blob.parallax[1] * lag)
+            evidence += 2.8 * np.log((unexplained + 5) / 30)
         if fixed:  # A steady background makes a large, plain difference count for more.
             plain = np.log(blob.area / 100) + 2 * np.log(blob.sigmas / 6 + 0.01)
-            blob.evidence = 0.6 * blob.evidence + plain + 0.5
-        elif blob.evidence > -7 and blob.area > 40:
-            _trim(blob, ring, min(0.45 * strangest, 20.0), planes, labels)
+            evidence = 0.6 * evidence + plain + 0.5
+        elif evidence > HOPELESS and blob.area > 40:
+            _trim(blob, blob.ring, min(0.45 * strangest, 20.0), planes, labels)
+        blob.evidence = evidence
 
 
 @njit(forceinline=True)
@@ -76,9 +78,9 @@ def beyond_parallax(x: float, y: float, parallax_x: float, parallax_y: float) ->
 
 
 @njit(cache=True, nogil=True)
-def _surroundings(blob: Any, planes: Image, distance: Image, labels: Any, ring: Any) -> float:
+def _surroundings(blob: Any, planes: Image, distance: Image, labels: Any) -> float:
     """Sample the colours close around it. Returns the share of restless pixels further out."""
-    height, width = distance.shape
+    ring, (height, width) = blob.ring, distance.shape
     left, top, right, bottom = blob.reach[0], blob.reach[1], blob.reach[2], blob.reach[3]
     band = 8 + 0.5 * np.sqrt(blob.area)
     close = further = restless = 0
@@ -99,7 +101,8 @@ def _surroundings(blob: Any, planes: Image, distance: Image, labels: Any, ring: 
                     ring[plane, close] = planes[plane, y, x]
                 close += 1
     for plane in range(3):  # With no surroundings at all, nothing about it is strange.
-        ring[plane, close:] = ring[plane, 0] if close else blob.colours[0, plane]
+        for i in range(close, RING):
+            ring[plane, i] = ring[plane, 0] if close else blob.colours[0, plane]
     return restless / further if further else 1.0
 
 

@@ -17,7 +17,7 @@ from onboard.vision.sparse_flow import join_by_flow
 
 KEPT_PICTURES = 7
 LONG_LAG_S = 0.17
-MOVING_SIGMAS, FIXED_SIGMAS = 1.9, 3.0  # A fixed camera's background is the more exact.
+MOVING_SIGMAS, FIXED_SIGMAS = 1.9, 3.7  # A fixed camera's background is the more exact.
 MOST_DISTANCE = 6 * PER_SIGMA  # So that one stray pixel does not make a blob.
 MOST_FOREGROUND = 0.6  # Beyond this share, it is a new scene.
 PARALLAX_STEPS = 8
@@ -59,7 +59,7 @@ class Finder:
             lag = max(min(round(LONG_LAG_S / dt_s), KEPT_PICTURES - 1, self._count - 1), 1)
             history = self._pictures, self._flows, newest, lag
             judge(blobs, *history, distance, labels, self.foreground.noise, self._fixed)
-            if self._fixed and self._count > lag:
+            if self._fixed:
                 earlier, model = self._pictures[newest - lag], self.foreground.mixture.gaussians()
                 mend_ghosts(blobs, labels, planes, earlier, model, self.foreground.noise)
             blobs = join_by_flow(blobs, self._pictures[newest - 1, 0], planes[0], flow.back)

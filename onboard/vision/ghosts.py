@@ -11,6 +11,7 @@ from onboard.vision.frame import Image
 from onboard.vision.mixture import COLOUR_UNIT
 
 LEAST_SHARE = 0.2  # Of a blob's samples, before all its pixels are tested.
+GHOST_EVIDENCE = 10.0  # Against a blob that is all ghost.
 
 
 @njit(cache=True, nogil=True)
@@ -22,34 +23,24 @@ def mend_ghosts(
         ghosts = 0
         for i in range(SAMPLES):
             x, y = blob.samples[i, 0], blob.samples[i, 1]
-            ghosts += _is_ghost(x, y, blob.ring, planes, earlier, gaussians, noise)
-        if ghosts < LEAST_SHARE * SAMPLES:
+            ghosts += _is_ghost(x, y, blob.ring, planes, gaussians, noise)
+        share = ghosts / SAMPLES
+        if share < LEAST_SHARE:
             continue
-        blob.evidence -= 6 * ghosts / SAMPLES
-        whole = ghosts > 0.5 * SAMPLES
+        blob.evidence -= GHOST_EVIDENCE * share**2
         for y in range(blob.reach[1], blob.reach[3]):
             for x in range(blob.reach[0], blob.reach[2]):
-                if labels[y, x] == blob.label and (
-                    _is_steady(x, y, planes, earlier, noise)
-                    if whole
-                    else _is_ghost(x, y, blob.ring, planes, earlier, gaussians, noise)
-                ):
+                steady = abs(np.float32(planes[0, y, x]) - earlier[0, y, x]) < 2.5 * noise
+                if labels[y, x] != blob.label or not steady:
+                    continue
+                if share > 0.5 or _is_ghost(x, y, blob.ring, planes, gaussians, noise):
                     for plane in range(3):
                         gaussians[y, 0, plane, x] = planes[plane, y, x] * COLOUR_UNIT
 
 
 @njit(forceinline=True)
-def _is_steady(x: int, y: int, planes: Image, earlier: Image, noise: float) -> bool:
-    return abs(np.float32(planes[0, y, x]) - earlier[0, y, x]) < 2.5 * noise
-
-
-@njit(forceinline=True)
-def _is_ghost(
-    x: int, y: int, ring: Any, planes: Image, earlier: Image, gaussians: Any, noise: float
-) -> bool:
-    """The pixel is steady and like its surroundings, and it is the background that stands out."""
-    if not _is_steady(x, y, planes, earlier, noise):
-        return False
+def _is_ghost(x: int, y: int, ring: Any, planes: Image, gaussians: Any, noise: float) -> bool:
+    """The pixel is like its surroundings, and it is the background that stands out."""
     now = strangeness(ring, planes[0, y, x], planes[1, y, x], planes[2, y, x])
     luma, red, blue = gaussians[y, 0, 0, x], gaussians[y, 0, 1, x], gaussians[y, 0, 2, x]
     before = strangeness(ring, luma / COLOUR_UNIT, red / COLOUR_UNIT, blue / COLOUR_UNIT)

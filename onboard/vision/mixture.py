@@ -68,7 +68,7 @@ class Mixture:
         self._row = settings.gaussians * FIELDS * width
         self._model = np.zeros((height + SHIFT_ROWS) * self._row + 2 * SPARE, np.uint16)
         self._start = SPARE
-        self._steps = 0
+        self._steps, self._age = 0, 0.0
         self.distance = np.zeros((height, width), np.uint8)  # To the background; see PER_SIGMA.
         self.shadow = np.zeros((height, width), np.uint8)  # 255 where it is background, darkened.
 
@@ -92,7 +92,9 @@ class Mixture:
         set in `held` learn slowly. `back_flow[row, column]` says where the middle of each 16×16
         cell was in the last picture, relative to where it is now; None is a still camera.
         """
-        self._steps += 1
+        self._steps, self._age = self._steps + 1, self._age + 1
+        if abs(gain - 1) > 0.03:  # No gain is right for clipped colours, so learn them again.
+            self._age = min(self._age, max(0.3 / abs(gain - 1), 1))
         settings = self._settings
         start, rate = self._start, float(-np.expm1(-settings.learning_rate_per_s * dt_s))
         if back_flow is not None:
@@ -106,7 +108,7 @@ class Mixture:
             np.empty((0, 0, 2), np.float32) if back_flow is None else back_flow,
             self._steps * 0.618034 % 1,  # Rounding at a new place each time is right on average.
             held,
-            max(rate, 0.5 / self._steps),  # A young model has little to keep.
+            max(rate, 0.5 / self._age),  # A young model has little to keep.
             float(-np.expm1(-settings.drift_rate_per_s * dt_s)),
             float(settings.background_share),
             float(gain),

@@ -19,7 +19,7 @@ def sigmas_after(values, settings):
 
 
 def test_a_pixel_that_flickers_between_two_values_has_both_as_background():
-    settings, flicker = MixtureSettings(3, 0.3, 0.7, 0.3), [60, 200] * 60
+    settings, flicker = MixtureSettings(3, 0.3, 0.7, 0.3), [60, 60, 200, 60, 200] * 30
     assert sigmas_after([*flicker, 60], settings) < 1
     assert sigmas_after([*flicker, 60, 200], settings) < 1
     assert sigmas_after([*flicker, 130], settings) > 10
