@@ -9,7 +9,7 @@ from onboard.vision.frame import Image
 from onboard.vision.nanotrack import SEARCH_PX, TEMPLATE_PX, NanoTrack, Opinion, crop, model_files
 from onboard.vision.patch import Pair
 
-FRAMES_PER_CALL = 3.5  # In the long run.
+FRAMES_PER_CALL = 3.0  # In the long run.
 CALM_FRAMES = 4
 SAVED_CALLS = 8.0  # What calm spells may put by for hard ones.
 STALE_FRAMES = 15

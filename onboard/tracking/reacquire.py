@@ -13,11 +13,13 @@ from onboard.tracking.scout import Gate, Scout
 from onboard.tracking.trail import Trail, box_of, in_frame
 from onboard.vision.appearance import Match
 from onboard.vision.frame import Image
+from onboard.vision.nanotrack import Opinion
 from onboard.vision.patch import Pair
 
 NEAR_SCORE, FAR_SCORE = 0.53, 0.64  # Of the usual strength: at the prediction, and far from it.
 NEAR_FRAMES, FAR_FRAMES = 2, 5
 FAR_SPANS = 3.0
+HUNCH_PEAK, HUNCH_TINT = 0.12, 0.28
 SURE_SCORE = 0.8  # Below it, a subject that was moving must be seen to move again.
 STIR_SPANS = 0.15
 SIZES = (1.0, 0.75, 1.33, 1.0, 0.56, 1.78, 1.0)
@@ -45,6 +47,7 @@ class Search:
         self.candidate: Candidate | None = None
         self.frames = 0
         self.place: Pair | None = None  # The last that was tried, away from the guess.
+        self.hint: Opinion | None = None
         self._scout = Scout()
 
     def step(
@@ -74,6 +77,9 @@ class Search:
             tried.append((known, self._scout.look(image, known, size, gate, movers, taken)))
             self.place = tried[-1][1].centre
 
+        hint, self.hint = self.hint, None
+        if hint is not None:
+            tried.append((known, known.appearance.find(image, hint.centre + ground_px, hint.size)))
         possible = [
             self._weigh(known, match, guess)
             for known, match in tried
@@ -81,16 +87,16 @@ class Search:
             and in_frame(image, match.centre)
             and not self._crowd.is_rival(box_of(match.centre, match.size))
         ]
-        best = max(possible, key=lambda candidate: candidate.margin, default=None)
-        self.candidate = best = best if best and best.margin > 0 else None
-        if (
-            best is None
-            or held is None
-            or math.dist(best.match.centre, carried) > self.known.span_px
-        ):
+        plausible = (each for each in possible if each.margin > 0 or _has_its_colours(each))
+        self.candidate = best = max(plausible, key=lambda each: each.margin, default=None)
+        if best is None or held is None or min(best.margin, held.margin) <= 0:
             return None
-        travel_px = held.travel_px + best.match.centre - carried
-        self.candidate = best = best._replace(frames=held.frames + 1, travel_px=travel_px)
+        step_px = best.match.centre - carried
+        if math.hypot(*step_px) > self.known.span_px:
+            return None
+        self.candidate = best = best._replace(
+            frames=held.frames + 1, travel_px=held.travel_px + step_px
+        )
         return best if best.frames >= best.frames_needed and self._lively(best, dt_s) else None
 
     def _lively(self, candidate: Candidate, dt_s: float) -> bool:
@@ -107,3 +113,9 @@ class Search:
         margin = score - (NEAR_SCORE + far * (FAR_SCORE - NEAR_SCORE))
         needed = round(NEAR_FRAMES + far * (FAR_FRAMES - NEAR_FRAMES))
         return Candidate(known, match, score, margin, needed)
+
+
+def _has_its_colours(candidate: Candidate) -> bool:
+    """Enough to keep an eye on it, and to show it as the best guess, but not to follow it."""
+    match = candidate.match
+    return match.peak > HUNCH_PEAK and match.tint > max(HUNCH_TINT, 0.45 * candidate.known.tint)

@@ -21,7 +21,6 @@ from onboard.tracking.trail import Trail, box_of, in_frame
 from onboard.vision.appearance import MIN_SIDE_PX
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
 from onboard.vision.frame import Box, Image
-from onboard.vision.nanotrack import Opinion
 from onboard.vision.patch import Pair
 from onboard.vision.reduce import check_image
 
@@ -42,12 +41,10 @@ SURVEY_FRAMES = 8
 SURVEY_SCORE = 0.8  # Below it the subject may be about to hide, and they are sought more often.
 ALIBI_S = 1.0  # For this long, whatever is outside the ground gate is surely not the subject.
 
-NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.96
+NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.985
 NETWORK_GAIN = 0.6
 URGENT_SCORE = 0.7
-SECONDED_SCORE = 0.4  # The network hardly tells one person from another, so the filters check.
 RESCUE_FRAMES = 6
-ASSISTED_FIT = 0
 
 
 class Expected(NamedTuple):
@@ -86,10 +83,9 @@ class Tracker:
             self._assistant = Assistant(model, first_frame, centre, size, worker)
         self._camera = CameraMotionEstimator(keep_picture=False)
         self._camera.update(first_frame)
-        self._trail = Trail(first_frame, centre, size, fit=model is None or bool(ASSISTED_FIT))
+        self._trail = Trail(first_frame, centre, size)
         self._memory = Memory(self._trail)
         self._crowd, self._scout = Crowd(), Scout()
-        self._objections = 0
         # While the subject is in doubt:
         self._search: Search | None = None
         self._gate = Gate(centre, 0.0)
@@ -131,10 +127,10 @@ class Tracker:
             image, ground_px if self._search is None else _ground_shift(motion, trail.centre), dt_s
         )
         if self._search is None:
-            if score >= HOLD_SCORE and self._memory.is_ground(trail, image):
-                trail.alive, score = False, 0.0
-            if score < HOLD_SCORE:
+            grounded = score >= HOLD_SCORE and self._memory.is_ground(trail, image)
+            if grounded or score < HOLD_SCORE:
                 self._search, self._unseen_s = Search(self._memory, self._crowd), 0.0
+                self._grounded = grounded
             else:
                 self._memory.keep(trail, score)
                 self._survey(image, movers, hurried=score < SURVEY_SCORE and expected is not None)
@@ -212,7 +208,7 @@ class Tracker:
             self._trail.frames = trail.frames
             if self._assistant is not None:
                 self._assistant.forget()
-        self._search, self._objections = None, 0
+        self._search = None
 
     def _consult(self, assistant: Assistant, image: Image, score: float) -> None:
         trail, search = self._trail, self._search
@@ -225,31 +221,27 @@ class Tracker:
             and search.frames // 4 % 2
         ):
             look_at = search.place
-        urgent = score < URGENT_SCORE or self._objections > 0
-        opinion = assistant.consult(image, centre, size, urgent, look_at)
+        if search is None and score < URGENT_SCORE:
+            look_at = trail.predicted
+        opinion = assistant.consult(image, centre, size, score < URGENT_SCORE, look_at)
         if opinion is None or not in_frame(image, opinion.centre):
             return
         opinion = opinion._replace(size=opinion.size.clip(size / 2, size * 2).clip(MIN_SIDE_PX))
-        agrees = trail.alive and trail.box.overlap(box_of(opinion.centre, opinion.size)) > 0.2
+        agrees = trail.alive and trail.box.overlap(box_of(opinion.centre, opinion.size)) > 0.1
         insists = opinion.score > NETWORK_INSISTS
-        self._objections = self._objections + 1 if insists and not agrees else 0
         if agrees and opinion.score > NETWORK_AGREES:
-            trail.correct(image, opinion.centre, opinion.size, NETWORK_GAIN)
-            if search is not None and insists and search.frames <= RESCUE_FRAMES:
+            # The less the filters know the subject, the more the network counts.
+            gain = NETWORK_GAIN * (1.6 - min(max(trail.peak, 0), 1))
+            trail.correct(image, opinion.centre, opinion.size, gain)
+            if (
+                search is not None
+                and insists
+                and search.frames <= RESCUE_FRAMES
+                and not self._grounded
+            ):
                 self._search = None
-        if insists and (self._search or self._objections >= 2) and self._seconded(image, opinion):
-            self._regain(image, self._memory.recent, opinion.centre, opinion.size, np.zeros(2))
-
-    def _seconded(self, image: Image, opinion: Opinion) -> bool:
-        search, box = self._search, box_of(opinion.centre, opinion.size)
-        if search and (self._crowd.is_rival(box) or not self._gate.holds(opinion.centre)):
-            return False
-        known = self._memory.recent
-        match = known.appearance.find(image, opinion.centre, opinion.size)
-        return (
-            known.score(match) > SECONDED_SCORE
-            and math.dist(match.centre, opinion.centre) < known.span_px / 2
-        )
+        if search is not None and insists:
+            search.hint = opinion
 
     def _result(self, score: float) -> Result:
         box, confidence, search = self._trail.box, min(max(score, 0.0), 1.0), self._search

@@ -9,23 +9,27 @@ from onboard.vision.appearance import END_SCORE, Appearance, Match, learning_sha
 from onboard.vision.frame import Box, Image
 from onboard.vision.patch import Pair
 
-USUAL_RATE = 0.03
+WEAK_SCORE, OUTBID = 0.6, 1.1
+USUAL_RATE = 0.045
+CORRECTION_SHARE = 0.35  # Of a correction, what is put down to a wrong velocity.
+
 LEAST_USUAL = 0.25  # Or a selection of blank ground would match blank ground as well as ever.
 
 
 class Trail:
-    """If `fit`, the box is drawn to the subject's outline. `alive` turns false for good."""
+    """`alive` turns false for good when there is nothing left to follow."""
 
-    def __init__(self, image: Image, centre: Pair, size: Pair, fit: bool) -> None:
+    def __init__(self, image: Image, centre: Pair, size: Pair) -> None:
         self.appearance = Appearance(image, centre, size)
         self.centre, self.size = centre, size
         self.alive = True
+        self.predicted, self._dt_s = centre, 1.0
         self.frames = 0
         self.drift_px_per_s = np.zeros(2)  # Over the ground, averaged over about ten frames.
         self._velocity_px_per_s = np.zeros(2)
-        self._fit = fit
         # No later frame matches as well as the one that was learnt.
         own = self.appearance.find(image, centre, size)
+        self.tint = own.tint  # On average.
         self.peak = own.peak  # Of the last match.
         self._usual = max(0.8 * own.strength, LEAST_USUAL)
 
@@ -52,7 +56,14 @@ class Trail:
         carried = self.centre + ground_px
         predicted = carried + 0.9 * dt_s * self._velocity_px_per_s
         predicted = np.minimum(np.maximum(predicted, 0), image.shape[1::-1])
+        self.predicted, self._dt_s = predicted, dt_s
         match = self.appearance.find(image, predicted, self.size)
+        if self.frames == 1:  # Its velocity is not known yet, and the camera may be following it.
+            unmoved = self.appearance.find(image, self.centre, self.size)
+            match = max(match, unmoved, key=lambda each: each.strength)
+        if self.score(match) < WEAK_SCORE:  # The window's taper undersells whatever is off centre.
+            other = self.appearance.find(image, match.runner_up(), self.size)
+            match = other if other.strength > OUTBID * match.strength else match
         score = self.score(match)
         if score < END_SCORE or not in_frame(image, match.centre):
             self.alive = False
@@ -62,15 +73,17 @@ class Trail:
         self.drift_px_per_s = _toward(self.drift_px_per_s, seen, max(0.1, first))
         self.peak = match.peak
 
-        self.centre, self.size = self.appearance.follow(image, match, score, self._fit)
+        self.centre, self.size = self.appearance.follow(image, match, score)
         rate = learning_share(score) * max(USUAL_RATE, 1 / (self.frames + 2))
         self._usual = max(self._usual + rate * (match.strength - self._usual), LEAST_USUAL)
+        self.tint += rate * (match.tint - self.tint)
         return score
 
     def correct(self, image: Image, centre: Pair, size: Pair, gain: float) -> None:
         """Move part of the way to a better box round the same subject."""
         moved_px = gain * (centre - self.centre)
         self.centre, self.size = self.centre + moved_px, self.size * (size / self.size) ** gain
+        self._velocity_px_per_s = self._velocity_px_per_s + CORRECTION_SHARE * moved_px / self._dt_s
         self.appearance.adopt(image, self.centre, self.size, moved_px)
 
     def restart(self, image: Image, centre: Pair, size: Pair, velocity_px_per_s: Pair) -> None:

@@ -17,20 +17,23 @@ from onboard.vision.patch import Floats, Pair, Patch, cut, halved
 from onboard.vision.stretch import Stretch
 
 BOX_CELLS = 9.3
-PAD_PX = 3.0  # A tiny subject is mostly its blurred edge.
+PAD_PX = 2.0  # A tiny subject is mostly its blurred edge.
 MIN_SIDE_PX = 4.0
-KCF_SHARE = 0.4  # Of the filters' vote. The masked filter has the rest.
-COLOUR_WEIGHT = 0.85
+KCF_SHARE = 0.25  # Of the filters' vote. The masked filter has the rest.
+COLOUR_WEIGHT = 1.1
 DISTINCT_TINT = 0.4  # Below it, colour says less and less about where the subject is.
-TINT_WEIGHT = 0.7
-PRIOR_CELLS = 11.0
+TINT_WEIGHT = 0.75
+PRIOR_CELLS = 12.5
 TEMPLATE_RATE, STRETCH_RATE, COLOUR_RATE = 0.04, 0.05, 0.03
 YOUNG_RATE = 0.1  # Rates start here and fall, so that the first frames are averaged evenly.
 OUTLINE_GAIN = 0.85
+FIRST_VOTE = 0.5  # The weight of the first frame's filter, which never drifts.
+SURROUND = 0.8  # Colours that carry on beyond the box are something larger.
+SHRINK = 0.85
 GROWTH_BIAS = 1.3  # Faint limbs are missed more often than ground is mistaken for them.
-ASPECT_PULL = 0.03
+ASPECT_PULL = 0.045
 # Scores are shares of a match's usual strength.
-END_SCORE = 0.2  # Below it there is nothing left to follow.
+END_SCORE = 0.12  # Below it there is nothing left to follow.
 TRUST_SCORE = 0.6  # Learning slows from here down.
 
 WINDOW_PX = CELLS * CELL_PX
@@ -44,9 +47,17 @@ class Match(NamedTuple):
     size: Pair
     peak: float  # The filters' response: near 1 for an unchanged subject, near 0 for ground.
     tint: float  # How much more of the subject's colours the box holds than the window does.
+    votes: Floats
     spectrum: Floats  # Of the window that it was found in...
     window: Pair  # ...whose centre this is...
     cell_px: Pair  # ...and this its cells' size.
+
+    def runner_up(self) -> Pair:
+        """The best place in the window that is a summit of its own."""
+        summits = self.votes >= cv2.dilate(self.votes, np.ones((5, 5), np.uint8))
+        y, x = np.nonzero(summits)
+        second = np.argsort(self.votes[y, x])[-2:][0]
+        return self.window + np.array([x[second] - CELLS, y[second] - CELLS]) * self.cell_px / 2
 
     @property
     def strength(self) -> float:
@@ -70,6 +81,7 @@ class Appearance:
         self._template = Template(spectrum)
         self._kcf = Kcf(self._template.mean)
         self._masked = MaskedFilter(self._template, self._box_cells)
+        self._first = copy(self._masked)
 
     def find(self, image: Image, centre: Pair, size: Pair) -> Match:
         """The best match within about a box's length of `centre`."""
@@ -77,19 +89,27 @@ class Appearance:
         spectrum, likelihood = self._sample(image, centre, cell_px)
         shape = _RESPONSE.inverse(
             KCF_SHARE * self._kcf.respond(spectrum)
-            + (1 - KCF_SHARE) * self._masked.respond(spectrum)
+            + (1 - KCF_SHARE)
+            * (self._masked.respond(spectrum) + FIRST_VOTE * self._first.respond(spectrum))
+            / (1 + FIRST_VOTE / 2)
         )
         across, down = (size / cell_px).tolist()
         box = 2 * max(round(0.87 * across), 1), 2 * max(round(0.87 * down), 1)
         colour = cv2.blur(likelihood, box)
-        votes = cv2.scaleAdd(colour, COLOUR_WEIGHT * self._distinct, shape)
-        shift, at = summit(votes * _PRIOR)
+        votes = cv2.scaleAdd(
+            colour
+            - SURROUND * (cv2.blur(likelihood, (box[0] // 4 * 8 + 2, box[1] // 4 * 8 + 2)) - 0.3),
+            COLOUR_WEIGHT * self._distinct,
+            shape,
+        )
+        votes *= _PRIOR
+        shift, at = summit(votes)
         found = centre + shift * cell_px / 2
         tint = colour.item(at) - cv2.mean(likelihood)[0]
-        return Match(found, size, shape.item(at), tint, spectrum, centre, cell_px)
+        return Match(found, size, shape.item(at), tint, votes, spectrum, centre, cell_px)
 
-    def follow(self, image: Image, match: Match, score: float, fit: bool) -> tuple[Pair, Pair]:
-        """Learn from a match, and return its centre and size: if `fit`, drawn to its outline."""
+    def follow(self, image: Image, match: Match, score: float) -> tuple[Pair, Pair]:
+        """Learn from a match, and return its centre and size, drawn to its outline."""
         self._lessons += 1
         trust = learning_share(score)
         youth = 1 / (self._lessons + 1 / YOUNG_RATE)
@@ -104,17 +124,14 @@ class Appearance:
         patch, half = _close_up(image, centre, size)
         salient = salience(patch)
         self.palette.learn(patch, half, salient, colour_rate)
-        if fit:
-            foreground = self._foreground(patch, salient)
-            edges = self._outline.measure(foreground, half)
-            # Drift comes with change: while the filters know the subject well, leave the box be.
-            gain = OUTLINE_GAIN * trust * self._distinct**1.5 * min(max(1 - match.peak, 0.05), 0.6)
-            edges = np.where(edges > 0, GROWTH_BIAS, 1) * edges
-            before, after = edges.T * (gain / 2 * size)
-            # Twice the edges' mean move, since the filters undo most of it on the next frame.
-            centre, size = centre + after - before, size + before + after
-            pull = (self._aspect * size[1] / size[0]) ** (ASPECT_PULL / 2)
-            size = size * (pull, 1 / pull)
+        edges = self._outline.measure(self._foreground(patch, salient), half)
+        # Drift comes with change: while the filters know the subject well, leave the box be.
+        gain = OUTLINE_GAIN * trust * self._distinct**1.5 * min(max(1 - match.peak, 0.05), 0.42)
+        before, after = (np.where(edges > 0, GROWTH_BIAS, SHRINK) * edges).T * (gain / 2 * size)
+        # Twice the edges' mean move, since the filters undo most of it on the next frame.
+        centre, size = centre + after - before, size + before + after
+        pull = (self._aspect * size[1] / size[0]) ** (ASPECT_PULL / 2)
+        size = size * (pull, 1 / pull)
         self._train(match.spectrum, (centre - match.window) / match.cell_px, template_rate)
         return centre, np.minimum(np.maximum(size, MIN_SIDE_PX), max(image.shape))
 
@@ -145,7 +162,9 @@ class Appearance:
     def _sample(self, image: Image, centre: Pair, cell_px: Pair) -> tuple[Floats, Floats]:
         """The window's spectrum, and the palette's verdict at each half cell."""
         patch = cut(image, centre, cell_px / CELL_PX, WINDOW_PX)
-        likelihood = self.palette.likelihood(halved(patch))
+        half = halved(patch)
+        # A road or a wave of the same colour runs out of the window, and so is not salient.
+        likelihood = cv2.multiply(self.palette.likelihood(half), salience(half) * 1.15 + 0.1)
         features = describe(patch)
         features[..., SPARE] = cv2.resize(likelihood, (CELLS, CELLS)) - 0.3
         return WINDOW.forward(features), likelihood

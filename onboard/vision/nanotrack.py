@@ -13,8 +13,8 @@ from onboard.vision.patch import Floats, Pair, Patch, cut
 FILES = ("nanotrack_backbone_sim.onnx", "nanotrack_head_sim.onnx")
 TEMPLATE_PX, SEARCH_PX = 127, 255
 CELLS, STRIDE_PX = 16, 16
-NEAR_WEIGHT = 0.45
-SHAPE_PENALTY = 0.15
+NEAR_WEIGHT = 0.35
+SHAPE_PENALTY = 0.05
 _ADVICE = "Name the folder that holds NanoTrack v2's two ONNX files (see docs/tracking.md)."
 
 _AT = (np.arange(CELLS) - CELLS // 2) * STRIDE_PX
