@@ -30,11 +30,15 @@ WITHOUT = {
     "Camera motion": {
         "vision.camera_motion.CameraMotionEstimator.update": lambda self, image: _STILL
     },
-    "KCF's vote": {"vision.appearance.KCF_SHARE": 0.0},
-    "The masked filter's vote": {"vision.appearance.KCF_SHARE": 1.0},
+    "KCF's vote": {"vision.appearance.KCF_WEIGHT": 0.0, "vision.appearance.MASKED_WEIGHT": 0.8},
+    "The masked filter's vote": {
+        "vision.appearance.KCF_WEIGHT": 1.0,
+        "vision.appearance.MASKED_WEIGHT": 0.0,
+    },
     "The colour vote": {"vision.appearance.COLOUR_WEIGHT": 0.0},
     "Stretch": {"vision.stretch.Stretch.measure": lambda *_: 1.0},
     "The outline": {"vision.outline.Outline.measure": lambda *_: np.zeros((2, 2))},
+    "A second look at the runner-up": {"tracking.trail.WEAK_SCORE": -1e9},
     "The test for ground": {"tracking.memory.Memory.is_ground": lambda *_: False},
     "Noting look-alikes": {"tracking.tracker.Tracker._survey": lambda *_, **__: None},
     "Doubt and re-acquisition": {"tracking.tracker.HOLD_SCORE": -1e9},

@@ -1,6 +1,8 @@
 """Follow one subject from frame to frame, and say honestly whether it is still held."""
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -30,6 +32,7 @@ State = Literal["tracking", "coasting", "lost"]
 
 USUAL_DT_S = 1 / 30
 LOST_AFTER_S = 1.0
+STALE_TRAIL_FRAMES = 15  # In doubt for longer, it is a worse guess than any candidate.
 COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slow.
 SPREAD_SPANS = 0.4  # How fast the search widens, in the subject's own size a frame.
 
@@ -41,10 +44,11 @@ SURVEY_FRAMES = 8
 SURVEY_SCORE = 0.8  # Below it the subject may be about to hide, and they are sought more often.
 ALIBI_S = 1.0  # For this long, whatever is outside the ground gate is surely not the subject.
 
+# The network scores nearly anything in the middle of its crop above 0.9.
 NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.985
 NETWORK_GAIN = 0.6
-URGENT_SCORE = 0.7
-RESCUE_FRAMES = 6
+URGENT_SCORE = 0.7  # Below it the network is asked as often as its allowance lasts.
+RESCUE_FRAMES = 6  # For this long, its word alone ends a doubt about an unbroken trail.
 
 
 class Expected(NamedTuple):
@@ -83,14 +87,16 @@ class Tracker:
             self._assistant = Assistant(model, first_frame, centre, size, worker)
         self._camera = CameraMotionEstimator(keep_picture=False)
         self._camera.update(first_frame)
-        self._trail = Trail(first_frame, centre, size)
+        self._trail = Trail(first_frame, centre, size, assisted=model is not None)
         self._memory = Memory(self._trail)
+        self._intervals_s = deque([USUAL_DT_S], maxlen=15)
         self._crowd, self._scout = Crowd(), Scout()
         # While the subject is in doubt:
         self._search: Search | None = None
         self._gate = Gate(centre, 0.0)
         self._coast_px_per_s = np.zeros(2)
         self._unseen_s = 0.0
+        self._grounded = False  # The trail was found to be on the ground.
 
     def update(
         self,
@@ -112,25 +118,20 @@ class Tracker:
                 f"The frame size changed from {self._shape[::-1]} to {image.shape[1::-1]}. "
                 "Start a new Tracker."
             )
-        dt_s = dt_s if dt_s is not None and 0 < dt_s < math.inf else USUAL_DT_S
+        dt_s = self._steadied(dt_s if dt_s is not None and 0 < dt_s < math.inf else USUAL_DT_S)
         motion = motion or self._camera.update(image)
         trail = self._trail
         if self._search is None:
             self._gate = Gate(trail.centre, trail.span_px)
             self._coast_px_per_s = trail.drift_px_per_s
-        ground_px = _ground_shift(
-            motion, trail.centre if self._search is None else self._gate.centre
-        )
+        ground_px = _ground_shift(motion, self._gate.centre)
         self._crowd.carry(partial(_ground_shift, motion), dt_s)
         self._scout.carry(ground_px)
-        score = trail.step(
-            image, ground_px if self._search is None else _ground_shift(motion, trail.centre), dt_s
-        )
+        score = trail.step(image, _ground_shift(motion, trail.centre), dt_s)
         if self._search is None:
-            grounded = score >= HOLD_SCORE and self._memory.is_ground(trail, image)
-            if grounded or score < HOLD_SCORE:
+            self._grounded = score >= HOLD_SCORE and self._memory.is_ground(trail, image)
+            if self._grounded or score < HOLD_SCORE:
                 self._search, self._unseen_s = Search(self._memory, self._crowd), 0.0
-                self._grounded = grounded
             else:
                 self._memory.keep(trail, score)
                 self._survey(image, movers, hurried=score < SURVEY_SCORE and expected is not None)
@@ -139,6 +140,12 @@ class Tracker:
         if self._assistant is not None:
             self._consult(self._assistant, image, score)
         return self._result(score)
+
+    def _steadied(self, dt_s: float) -> float:
+        """Stamps jitter while exposures do not, and a tiny interval would fake a great speed."""
+        self._intervals_s.append(dt_s)
+        usual_s = statistics.median_high(self._intervals_s)
+        return dt_s if dt_s > 1.75 * usual_s else usual_s
 
     def _survey(self, image: Image, movers: Sequence[Mover], hurried: bool) -> None:
         """While the subject is in sight, get to know what else looks like it."""
@@ -212,36 +219,27 @@ class Tracker:
 
     def _consult(self, assistant: Assistant, image: Image, score: float) -> None:
         trail, search = self._trail, self._search
-        centre = look_at = self._guess()
+        centre = self._guess()
         size = trail.size if trail.alive or search is None else search.known.size
-        if (
-            search is not None
-            and not trail.alive
-            and search.place is not None
-            and search.frames // 4 % 2
-        ):
-            look_at = search.place
-        if search is None and score < URGENT_SCORE:
-            look_at = trail.predicted
+        if search is None:  # Centred on a doubtful match, it would only agree with it.
+            look_at = trail.predicted if score < URGENT_SCORE else centre
+        else:
+            roaming = search.frames // 4 % 2 and not trail.alive
+            look_at = search.place if roaming and search.place is not None else centre
         opinion = assistant.consult(image, centre, size, score < URGENT_SCORE, look_at)
         if opinion is None or not in_frame(image, opinion.centre):
             return
         opinion = opinion._replace(size=opinion.size.clip(size / 2, size * 2).clip(MIN_SIDE_PX))
         agrees = trail.alive and trail.box.overlap(box_of(opinion.centre, opinion.size)) > 0.1
-        insists = opinion.score > NETWORK_INSISTS
         if agrees and opinion.score > NETWORK_AGREES:
             # The less the filters know the subject, the more the network counts.
             gain = NETWORK_GAIN * (1.6 - min(max(trail.peak, 0), 1))
             trail.correct(image, opinion.centre, opinion.size, gain)
-            if (
-                search is not None
-                and insists
-                and search.frames <= RESCUE_FRAMES
-                and not self._grounded
-            ):
-                self._search = None
-        if search is not None and insists:
+        if search is not None and opinion.score > NETWORK_INSISTS:
             search.hint = opinion
+            suspect = self._grounded or self._crowd.is_rival(trail.box)
+            if agrees and search.frames <= RESCUE_FRAMES and not suspect:
+                self._search = None
 
     def _result(self, score: float) -> Result:
         box, confidence, search = self._trail.box, min(max(score, 0.0), 1.0), self._search
@@ -249,13 +247,10 @@ class Tracker:
         if search is not None:
             state = "coasting" if self._unseen_s < LOST_AFTER_S else "lost"
             confidence *= HOLD_SCORE
-            if not self._trail.alive:
-                match = search.candidate.match if search.candidate else None
-                box = (
-                    box_of(match.centre, match.size)
-                    if match
-                    else box_of(self._gate.centre, search.known.size)
-                )
+            if search.candidate and (search.frames > STALE_TRAIL_FRAMES or not self._trail.alive):
+                box = box_of(search.candidate.match.centre, search.candidate.match.size)
+            elif not self._trail.alive:
+                box = box_of(self._gate.centre, search.known.size)
         return Result(
             _within(box, self._shape) or box,
             confidence if search else max(confidence, HOLD_SCORE),

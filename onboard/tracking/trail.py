@@ -9,18 +9,18 @@ from onboard.vision.appearance import END_SCORE, Appearance, Match, learning_sha
 from onboard.vision.frame import Box, Image
 from onboard.vision.patch import Pair
 
-WEAK_SCORE, OUTBID = 0.6, 1.1
+WEAK_SCORE = 0.6  # Below it, the runner-up gets a window of its own...
+OUTBID = 1.15  # ...and wins if it is this much stronger.
 USUAL_RATE = 0.045
 CORRECTION_SHARE = 0.35  # Of a correction, what is put down to a wrong velocity.
-
 LEAST_USUAL = 0.25  # Or a selection of blank ground would match blank ground as well as ever.
 
 
 class Trail:
     """`alive` turns false for good when there is nothing left to follow."""
 
-    def __init__(self, image: Image, centre: Pair, size: Pair) -> None:
-        self.appearance = Appearance(image, centre, size)
+    def __init__(self, image: Image, centre: Pair, size: Pair, assisted: bool) -> None:
+        self.appearance = Appearance(image, centre, size, assisted)
         self.centre, self.size = centre, size
         self.alive = True
         self.predicted, self._dt_s = centre, 1.0

@@ -19,8 +19,7 @@ from onboard.vision.stretch import Stretch
 BOX_CELLS = 9.3
 PAD_PX = 2.0  # A tiny subject is mostly its blurred edge.
 MIN_SIDE_PX = 4.0
-KCF_SHARE = 0.25  # Of the filters' vote. The masked filter has the rest.
-COLOUR_WEIGHT = 1.1
+KCF_WEIGHT, MASKED_WEIGHT, COLOUR_WEIGHT = 0.25, 0.6, 1.1  # Of their votes.
 DISTINCT_TINT = 0.4  # Below it, colour says less and less about where the subject is.
 TINT_WEIGHT = 0.75
 PRIOR_CELLS = 12.5
@@ -29,8 +28,8 @@ YOUNG_RATE = 0.1  # Rates start here and fall, so that the first frames are aver
 OUTLINE_GAIN = 0.85
 FIRST_VOTE = 0.5  # The weight of the first frame's filter, which never drifts.
 SURROUND = 0.8  # Colours that carry on beyond the box are something larger.
-SHRINK = 0.85
-GROWTH_BIAS = 1.3  # Faint limbs are missed more often than ground is mistaken for them.
+# Outward and inward. Faint limbs are missed more often than ground is mistaken for them.
+EDGE_GAINS, ASSISTED_EDGE_GAINS = (1.3, 0.85), [0.8, 0.3]
 ASPECT_PULL = 0.045
 # Scores are shares of a match's usual strength.
 END_SCORE = 0.12  # Below it there is nothing left to follow.
@@ -65,11 +64,12 @@ class Match(NamedTuple):
 
 
 class Appearance:
-    def __init__(self, image: Image, centre: Pair, size: Pair) -> None:
+    def __init__(self, image: Image, centre: Pair, size: Pair, assisted: bool) -> None:
         # A long subject is squeezed part of the way to a square, to leave room at its ends.
         stretch = np.clip(((size[0] + PAD_PX) / (size[1] + PAD_PX)) ** 0.25, 0.67, 1.5)
         self._box_cells = BOX_CELLS * np.array([stretch, 1 / stretch])
         self._aspect = size[0] / size[1]
+        self._edge_gains = ASSISTED_EDGE_GAINS if assisted else EDGE_GAINS
         self._lessons = 1
         self._distinct = 1.0
         patch, half = _close_up(image, centre, size)
@@ -87,22 +87,14 @@ class Appearance:
         """The best match within about a box's length of `centre`."""
         cell_px = self._cell_px(size)
         spectrum, likelihood = self._sample(image, centre, cell_px)
-        shape = _RESPONSE.inverse(
-            KCF_SHARE * self._kcf.respond(spectrum)
-            + (1 - KCF_SHARE)
-            * (self._masked.respond(spectrum) + FIRST_VOTE * self._first.respond(spectrum))
-            / (1 + FIRST_VOTE / 2)
-        )
-        across, down = (size / cell_px).tolist()
-        box = 2 * max(round(0.87 * across), 1), 2 * max(round(0.87 * down), 1)
-        colour = cv2.blur(likelihood, box)
-        votes = cv2.scaleAdd(
-            colour
-            - SURROUND * (cv2.blur(likelihood, (box[0] // 4 * 8 + 2, box[1] // 4 * 8 + 2)) - 0.3),
-            COLOUR_WEIGHT * self._distinct,
-            shape,
-        )
-        votes *= _PRIOR
+        masked = self._masked.respond(spectrum) + FIRST_VOTE * self._first.respond(spectrum)
+        shape = _RESPONSE.inverse(KCF_WEIGHT * self._kcf.respond(spectrum) + MASKED_WEIGHT * masked)
+        # Even sides, since the middle of the map lies between its samples.
+        w, h = (max(round(0.87 * cells), 1) for cells in (size / cell_px).tolist())
+        colour = cv2.blur(likelihood, (2 * w, 2 * h))
+        around = cv2.blur(likelihood, (w // 2 * 8 + 2, h // 2 * 8 + 2))
+        island = cv2.addWeighted(colour, 1, around, -SURROUND, 0.3 * SURROUND)
+        votes = cv2.scaleAdd(island, COLOUR_WEIGHT * self._distinct, shape) * _PRIOR
         shift, at = summit(votes)
         found = centre + shift * cell_px / 2
         tint = colour.item(at) - cv2.mean(likelihood)[0]
@@ -127,7 +119,7 @@ class Appearance:
         edges = self._outline.measure(self._foreground(patch, salient), half)
         # Drift comes with change: while the filters know the subject well, leave the box be.
         gain = OUTLINE_GAIN * trust * self._distinct**1.5 * min(max(1 - match.peak, 0.05), 0.42)
-        before, after = (np.where(edges > 0, GROWTH_BIAS, SHRINK) * edges).T * (gain / 2 * size)
+        before, after = (np.where(edges > 0, *self._edge_gains) * edges).T * (gain / 2 * size)
         # Twice the edges' mean move, since the filters undo most of it on the next frame.
         centre, size = centre + after - before, size + before + after
         pull = (self._aspect * size[1] / size[0]) ** (ASPECT_PULL / 2)

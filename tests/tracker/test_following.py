@@ -73,6 +73,15 @@ def test_a_jolt_of_three_box_widths_does_not_break_the_lock():
     assert min(overlaps(frames, boxes)) > 0.7
 
 
+def test_frames_that_arrive_in_pairs_do_not_break_the_lock():
+    scene = Scene()
+    tracker = onboard.Tracker(scene.frame(CURVE[0]), CURVE[0])
+    for i, box in enumerate(CURVE[1:]):
+        result = tracker.update(scene.frame(box), dt_s=(0.0005, 0.033, 0.033, 0.066)[i % 4])
+        assert result.state == "tracking"
+        assert result.box.overlap(box) > 0.7
+
+
 def test_a_still_subject_does_not_drift():
     scene, boxes = Scene(3), [box_around(240, 160)] * 300
     assert min(overlaps(map(scene.frame, boxes), boxes)) > 0.8
