@@ -10,7 +10,8 @@ from onboard.vision.frame import Box, Image
 from onboard.vision.patch import Pair
 
 WEAK_SCORE = 0.6  # Below it, the runner-up gets a window of its own...
-OUTBID = 1.15  # ...and wins if it is this much stronger.
+OUTBID = 1.15  # ...and wins if it is this much stronger...
+YOUNG_FRAMES = 5  # ...once there is a velocity to speak for the prediction.
 USUAL_RATE = 0.045
 CORRECTION_SHARE = 0.35  # Of a correction, what is put down to a wrong velocity.
 LEAST_USUAL = 0.25  # Or a selection of blank ground would match blank ground as well as ever.
@@ -63,7 +64,8 @@ class Trail:
             match = max(match, unmoved, key=lambda each: each.strength)
         if self.score(match) < WEAK_SCORE:  # The window's taper undersells whatever is off centre.
             other = self.appearance.find(image, match.runner_up(), self.size)
-            match = other if other.strength > OUTBID * match.strength else match
+            bid = OUTBID if self.frames > YOUNG_FRAMES else 1
+            match = other if other.strength > bid * match.strength else match
         score = self.score(match)
         if score < END_SCORE or not in_frame(image, match.centre):
             self.alive = False

@@ -29,7 +29,7 @@ OUTLINE_GAIN = 0.85
 FIRST_VOTE = 0.5  # The weight of the first frame's filter, which never drifts.
 SURROUND = 0.8  # Colours that carry on beyond the box are something larger.
 # Outward and inward. Faint limbs are missed more often than ground is mistaken for them.
-EDGE_GAINS, ASSISTED_EDGE_GAINS = (1.3, 0.85), [0.8, 0.3]
+EDGE_GAINS, ASSISTED_EDGE_GAINS = (1.3, 0.85), (0.65, 0.3)
 ASPECT_PULL = 0.045
 # Scores are shares of a match's usual strength.
 END_SCORE = 0.12  # Below it there is nothing left to follow.
