@@ -10,8 +10,8 @@ SMOOTHING_S = 0.6
 POSITION_GAIN_PER_S = 1.0  # Both autopilots', as shipped.
 EDGE_MARGIN_RAD = radians(5)  # The subject's own size, and a gust.
 LEAST_MPS2 = 0.5  # Always allowed, or a strong wind would pin the aircraft.
-BRAKING_MPS2 = 2.0  # With less than this in hand, the aircraft stands a little farther off.
-MOST_EXTRA_DISTANCE = 0.09
+BRAKING_MPS2 = 3.0  # With less than this in hand, the aircraft stands a little farther off.
+MOST_EXTRA_DISTANCE = 0.08
 CATCHING_UP_MPS2 = 3.0  # With less than this in hand, it flies higher.
 EXTRA_SMOOTHING_S = 2.0
 SINKING_S = 5.0  # It comes back down slowly, so that gusts do not make it bob.
@@ -71,4 +71,4 @@ class Framing:
         # While it trails the setpoint, the autopilot adds this much of its own to make up ground.
         added_mps2 = POSITION_GAIN_PER_S * float((asked_mps - pose.velocity_ned_mps) @ nose)
         most_mps2 = spare_mps2(top_rad + EDGE_MARGIN_RAD) - max(added_mps2, 0.0)
-        return min(least_mps2, -LEAST_MPS2), max(most_mps2, LEAST_MPS2)
+        return min(least_mps2 - min(added_mps2, 0.0), -LEAST_MPS2), max(most_mps2, LEAST_MPS2)
