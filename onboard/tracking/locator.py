@@ -183,15 +183,16 @@ class Locator:
     ) -> tuple[float, float] | None:
         """Where the centre of the subject's box would be if it stood here, in the frame or not."""
         middle_m = position_ned_m - vec3(0, 0, self._height_m / 2)
-        v = None
+        row_px = None
         for _ in range(2 if self.mount.rolling_shutter_s else 1):
-            view = self.view(stamp_s, poses, v)
+            view = self.view(stamp_s, poses, row_px)
             if view is None:
                 return None
             ray_cam = (middle_m - view.position_ned_m) @ view.ned_from_cam
             u, v = view.lens.pixels(ray_cam)[0].tolist()
             if isnan(u):
                 return None
+            row_px = v
         return u, v
 
     def _lateness_s(self, row_px: float | None) -> float:

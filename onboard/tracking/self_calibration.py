@@ -138,11 +138,13 @@ class SelfCalibration:
 
     def summary(self) -> Calibration:
         state, sigmas = self.state.tolist(), np.sqrt(self.covariance.diagonal()).tolist()
+        roll, pitch, yaw = euler_from_rotation(self.carrier_from_cam @ MOUNT_FROM_CAM.T)
+        roll_sigma, pitch_sigma, yaw_sigma = sigmas[MOUNT]
         return Calibration(
             state[DELAY],
             sigmas[DELAY],
-            *map(degrees, euler_from_rotation(self.carrier_from_cam @ MOUNT_FROM_CAM.T)),
-            *map(degrees, sigmas[MOUNT]),
+            *(degrees(roll), degrees(pitch), degrees(yaw)),
+            *(degrees(roll_sigma), degrees(pitch_sigma), degrees(yaw_sigma)),
             degrees(state[HEADING]),
             degrees(sigmas[HEADING]),
             state[GROUND],
@@ -215,7 +217,7 @@ class SelfCalibration:
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
         moved = self.state[LENS] - self._settled_lens
         self._settled_lens += moved * min(dt_s / LENS_SETTLES_S, 1)
-        self._loosen_lens(LENS_LOOSENESS**2 * (moved @ moved) * dt_s)
+        self._loosen_lens(LENS_LOOSENESS**2 * float(moved @ moved) * dt_s)
         if self._doubt > LENS_DOUBT and self.lens.model == "radtan":
             noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
         change = _EYE * kept
@@ -270,7 +272,7 @@ class SelfCalibration:
             excess = max(pull @ prior @ pull / FLOW_GATE, abs(shared[GROUND] @ pull) / MAX_STEP_M)
             if excess <= 1:
                 break
-            noise = noise * np.repeat((1, 2 * excess), (3, 8))
+            noise = noise * np.repeat((1.0, 2 * float(excess)), (3, 8))
         shared[ATTITUDE] += prior[TURN]
         self.covariance -= shared @ (weigh @ information) @ shared.T
         unsure_rad2 = TURN_NOISE_RAD**2 + (TURN_NOISE * hypot(*turn_ned.tolist())) ** 2
