@@ -178,7 +178,8 @@ def run(data: Path | None, full: bool) -> str:
         "equally. Precision: centre within 20 px. AUC: mean success over 21 overlap thresholds.",
         "False lock: drone frames called `tracking` whose box misses the subject. Times are all",
         "of `update` on one thread, averaged geometrically over clips; a peer's failed updates are",
-        "not timed. Constants were swept on every other clip (the tuning half).",
+        "not timed. Constants were chosen on random stretches of the clips, played both ways. Every",
+        "other clip is in the tuning half; the rest served to veto changes, so they are not blind.",
         "",
         table(
             "Tracker|Drone precision / AUC|Drone AUC, tuning / held out|OTB precision / AUC"

@@ -8,7 +8,8 @@ from onboard.vision.frame import Image
 
 KEEP_SCORE = 0.85  # Of the usual strength.
 KEEP_FRAMES, OLD_FRAMES = 8, 45
-STILL_SPANS_PER_S, MOVING_SPANS_PER_S = 0.35, 0.7
+STILL_SPANS_PER_S = 0.35
+SHRUNK_AREA, WHOLE_SCORE = 0.65, 0.5
 CHECK_FRAMES = 4
 STRANGE_CHECKS = 2
 LIKE_COLOURS, LIKE_SHAPE = 0.3, 0.45  # Shares of what they were.
@@ -17,7 +18,8 @@ RENEW_FRAMES = 150
 
 class Memory:
     def __init__(self, trail: Trail) -> None:
-        self._anchor = trail.copy()  # From when it last moved.
+        # The milestone becomes the anchor once the subject has moved its own size beyond it.
+        self._anchor = self._milestone = trail.copy()
         self._recent, self._old = deque([self._anchor], 2), deque([self._anchor], 2)
         self._strange = 0
 
@@ -35,11 +37,22 @@ class Memory:
         due = trail.frames - self._recent[-1].frames >= KEEP_FRAMES
         if not due or score < KEEP_SCORE or self._strange:
             return
-        if trail.speed_spans_per_s > MOVING_SPANS_PER_S:
-            self._anchor = self.recent
         self._recent.append(trail.copy())
+        if math.dist(trail.travel_px, self._milestone.travel_px) > trail.span_px:
+            self._anchor = max(self._anchor, self._milestone, key=lambda each: each.frames)
+            self._milestone = self._recent[-1]
         if trail.frames - self._old[-1].frames >= OLD_FRAMES:
             self._old.append(self._recent[-1])
+
+    def is_remnant(self, trail: Trail, image: Image) -> bool:
+        """Whether the box has just shrunk onto the edge of whatever hides the subject."""
+        known = self.recent
+        sudden = trail.frames - known.frames <= 4 * KEEP_FRAMES
+        if not sudden or trail.span_px**2 > SHRUNK_AREA * known.span_px**2:
+            return False
+        # If it has only gone further off, it still matches as a whole.
+        whole = known.size * (trail.size / known.size).max()
+        return known.score(known.appearance.find(image, trail.centre, whole)) < WHOLE_SCORE
 
     def is_ground(self, trail: Trail, image: Image) -> bool:
         """Whether the box lies still on something unlike the subject as it last moved.
@@ -53,6 +66,7 @@ class Memory:
         if self._strange < STRANGE_CHECKS:
             return False
         self._recent.extend([self._anchor] * 2)
+        self._milestone = self._anchor
         if self.old.frames > self._anchor.frames:
             self._old.extend([self._anchor] * 2)
         self._strange = 0

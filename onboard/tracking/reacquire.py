@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onboard.tracking.crowd import Crowd
-from onboard.tracking.memory import MOVING_SPANS_PER_S, Memory
+from onboard.tracking.memory import Memory
 from onboard.tracking.mover import Mover
 from onboard.tracking.scout import Gate, Scout
 from onboard.tracking.trail import Trail, box_of, in_frame
@@ -21,7 +21,7 @@ NEAR_FRAMES, FAR_FRAMES = 2, 5
 FAR_SPANS = 3.0
 HUNCH_PEAK, HUNCH_TINT = 0.12, 0.28
 SURE_SCORE = 0.8  # Below it, a subject that was moving must be seen to move again.
-STIR_SPANS = 0.15
+MOVING_SPANS_PER_S, STIR_SPANS = 0.7, 0.15
 SIZES = (1.0, 0.75, 1.33, 1.0, 0.56, 1.78, 1.0)
 
 
@@ -40,7 +40,7 @@ class Candidate(NamedTuple):
 
 
 class Search:
-    """Tests two windows a frame against appearances that learn no more."""
+    """Tests a few windows a frame against appearances that learn no more."""
 
     def __init__(self, memory: Memory, crowd: Crowd) -> None:
         self.known, self._old, self._crowd = memory.recent, memory.old, crowd
@@ -69,6 +69,9 @@ class Search:
             tried.append(
                 (held.known, held.known.appearance.find(image, carried + held.step_px, size))
             )
+            if held.margin <= 0:  # A hunch may do better at another size, or as it looked earlier.
+                size = known.size * SIZES[self.frames % len(SIZES)]
+                tried.append((known, known.appearance.find(image, carried, size)))
         if held is None or self.frames % 2:
             tried.append((known, known.appearance.find(image, guess, self.known.size)))
         if held is None or not self.frames % 2:
@@ -109,7 +112,8 @@ class Search:
 
     def _weigh(self, known: Trail, match: Match, guess: Pair) -> Candidate:
         far = min(math.dist(match.centre, guess) / (FAR_SPANS * self.known.span_px), 1.0)
-        score = known.score(match)
+        # Having more of its colours than the subject ever had does not make up for shape.
+        score = known.score(match._replace(tint=min(match.tint, 1.2 * known.tint)))
         margin = score - (NEAR_SCORE + far * (FAR_SCORE - NEAR_SCORE))
         needed = round(NEAR_FRAMES + far * (FAR_FRAMES - NEAR_FRAMES))
         return Candidate(known, match, score, margin, needed)

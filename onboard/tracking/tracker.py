@@ -34,6 +34,7 @@ USUAL_DT_S = 1 / 30
 LOST_AFTER_S = 1.0
 STALE_TRAIL_FRAMES = 15  # In doubt for longer, it is a worse guess than any candidate.
 COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slow.
+SWERVE_SPANS_PER_S2 = 1.0
 SPREAD_SPANS = 0.4  # How fast the search widens, in the subject's own size a frame.
 
 # Scores are shares of the match's usual strength.
@@ -96,7 +97,7 @@ class Tracker:
         self._gate = Gate(centre, 0.0)
         self._coast_px_per_s = np.zeros(2)
         self._unseen_s = 0.0
-        self._grounded = False  # The trail was found to be on the ground.
+        self._grounded = False  # The trail was found to be on scenery.
 
     def update(
         self,
@@ -129,7 +130,11 @@ class Tracker:
         self._scout.carry(ground_px)
         score = trail.step(image, _ground_shift(motion, trail.centre), dt_s)
         if self._search is None:
-            self._grounded = score >= HOLD_SCORE and self._memory.is_ground(trail, image)
+            self._grounded = score >= HOLD_SCORE and (
+                self._memory.is_ground(trail, image)
+                # Without a ground gate, giving up this early loses more subjects than it saves.
+                or (expected is not None and self._memory.is_remnant(trail, image))
+            )
             if self._grounded or score < HOLD_SCORE:
                 self._search, self._unseen_s = Search(self._memory, self._crowd), 0.0
             else:
@@ -182,7 +187,10 @@ class Tracker:
         if expected is not None:
             # The last sightings, of a half-hidden subject, may have misled the ground estimate.
             slack_px = span_px * min(0.5 + self._unseen_s, 1.5)
-            self._gate = Gate(np.array(expected.box.centre), expected.radius_px + slack_px)
+            # Most subjects keep their course, so others far from it must wait for it to show.
+            likely_px = span_px * (2.5 + 0.5 * SWERVE_SPANS_PER_S2 * self._unseen_s**2)
+            radius_px = min(expected.radius_px + slack_px, likely_px)
+            self._gate = Gate(np.array(expected.box.centre), radius_px)
             if self._unseen_s < ALIBI_S:
                 self._note_rival(image, search.known, self._gate, movers)
         else:

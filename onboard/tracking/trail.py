@@ -26,6 +26,7 @@ class Trail:
         self.alive = True
         self.predicted, self._dt_s = centre, 1.0
         self.frames = 0
+        self.travel_px = np.zeros(2)  # Over the ground, in all.
         self.drift_px_per_s = np.zeros(2)  # Over the ground, averaged over about ten frames.
         self._velocity_px_per_s = np.zeros(2)
         # No later frame matches as well as the one that was learnt.
@@ -73,6 +74,7 @@ class Trail:
         seen, first = (match.centre - carried) / dt_s, 1 / self.frames
         self._velocity_px_per_s = _toward(self._velocity_px_per_s, seen, max(0.5, first))
         self.drift_px_per_s = _toward(self.drift_px_per_s, seen, max(0.1, first))
+        self.travel_px = self.travel_px + match.centre - carried
         self.peak = match.peak
 
         self.centre, self.size = self.appearance.follow(image, match, score)

@@ -93,6 +93,16 @@ def test_a_twin_outside_the_ground_gate_is_passed_over():
     assert result.state == "tracking"
 
 
+def test_a_twin_that_turns_up_far_from_the_subjects_course_is_made_to_wait():
+    scene, twin = Scene(10), box_around(440, 30)
+    tracker = settled(scene)
+    for i in range(30, 100):
+        shown = [twin] * (i > 65) + [walking(i)] * (i >= 90)
+        result = tracker.update(scene.frame(*shown), expected=Expected(walking(i), 400))
+        assert result.state != "tracking" or result.box.overlap(walking(i)) > 0.5
+    assert result.state == "tracking"
+
+
 @pytest.mark.parametrize("twin_step_px", [0, 3])
 @pytest.mark.parametrize("with_movers", [True, False])
 def test_a_twin_seen_beside_the_subject_is_never_taken_for_it(twin_step_px, with_movers):
