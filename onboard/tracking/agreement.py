@@ -129,5 +129,6 @@ class Agreement:
         seen, reported = self._travel
         lengths = hypot(*seen), hypot(*reported)
         if min(lengths) > MIN_TRAVEL:
-            self._course.weigh(seen @ reported < cos(MAX_COURSE_MISS_RAD) * lengths[0] * lengths[1])
+            least = cos(MAX_COURSE_MISS_RAD) * lengths[0] * lengths[1]
+            self._course.weigh(float(seen @ reported) < least)
         self._travel[:] = 0
