@@ -11,11 +11,11 @@ from numba import njit
 from onboard.errors import InputError
 from onboard.tracking.mover import Mover
 from onboard.tracking.pool import Pool
-from onboard.tracking.track import edges
+from onboard.tracking.track import edges, length_of
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
 from onboard.vision.finder import Candidates, Finder
 from onboard.vision.frame import Box, Image
-from onboard.vision.ground_flow import ground_flow
+from onboard.vision.ground_flow import GroundFlow, ground_flow
 from onboard.vision.mixture import MixtureSettings
 from onboard.vision.silhouettes import silhouettes
 
@@ -26,7 +26,8 @@ MOVING = MixtureSettings(2, learning_rate_per_s=1.0, background_share=0.6, drift
 FIXED = MixtureSettings(3, learning_rate_per_s=0.15, background_share=0.7, drift_rate_per_s=0.3)
 USUAL_DT_S = 1 / 30
 # Under a larger box, a moving camera's background would go stale and feed the box's growth.
-LARGEST_HELD_PX = 16.0
+LARGEST_HELD_PX = 22.0
+LONGEST_WAIT_S, SLOW_PX = 0.11, 5.0
 MASK_EVIDENCE = 1.0  # A blob this likely is in the mask before its track is born.
 
 
@@ -38,8 +39,10 @@ class MotionDetector:
         self._settings = mixture or (FIXED if fixed_camera else MOVING)
         self._estimator = CameraMotionEstimator()
         self._pool = Pool(self._fixed)
-        self._finder: Finder | None = None
+        self._finder: Finder  # Made for each new scene.
         self._found: Candidates | None = None
+        self._waiting: list[CameraMotion] = []  # Frames not yet looked at.
+        self._waiting_s = 0.0
         self._size = 0, 0
         self._time_s = 0.0
 
@@ -53,26 +56,27 @@ class MotionDetector:
     def step(self, motions: Sequence[CameraMotion], time_s: float) -> list[Mover]:
         """As `update`, from the camera's motion in each frame since the last step."""
         dt_s = min(float(time_s - self._time_s), 0.5) if time_s > self._time_s else USUAL_DT_S
-        self._time_s, picture, size = time_s, motions[-1].picture, motions[-1].size
-        assert picture is not None
-        shape = picture.shape[0], picture.shape[1]
-        if self._finder is None or self._found is None or size != self._size:
-            self._finder, self._size = Finder(shape, self._fixed, self._settings), size
+        self._time_s, size, (height, width) = time_s, motions[-1].size, _picture(motions).shape[:2]
+        if self._found is None or size != self._size:
+            self._finder, self._size = Finder((height, width), self._fixed, self._settings), size
+            self._found, self._waiting, self._waiting_s = None, [], 0.0
             self._pool.clear()
-        flow = ground_flow(motions, *shape)
+        flow = ground_flow(motions, height, width)
         self._pool.predict(flow.back, dt_s)
-        held = _held(self._pool.tracks, shape, np.inf if self._fixed else LARGEST_HELD_PX)
-        self._found = self._finder.look(picture, flow, dt_s, held)
-        if self._found is None:
-            return []
-        self._pool.update(self._found, dt_s)
-        rows = _report(self._pool.tracks, size[0] / shape[1], size[1] / shape[0]).tolist()
+        fresh = not self._waiting
+        self._waiting += motions
+        self._waiting_s += dt_s
+        if not (fresh and self._can_wait(flow, dt_s)):
+            self._look(flow if fresh else None)
+        rows = _report(self._pool.tracks, size[0] / width, size[1] / height).tolist()
         rows.sort(key=lambda row: -row[5])
         return [Mover(int(n), Box(x, y, w, h), p, (u, v)) for n, x, y, w, h, p, u, v in rows]
 
     def mask(self) -> Image:
         """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
-        if self._finder is None or self._found is None:
+        if self._waiting:
+            self._look()
+        if self._found is None:
             return np.zeros(self._size[::-1], np.uint8)
         blobs, shown = self._found.blobs, self._pool.tracks[self._pool.tracks["shown"]]
         likely = blobs["evidence"] > MASK_EVIDENCE
@@ -86,6 +90,24 @@ class MotionDetector:
         small = silhouettes(np.hstack([lows, highs]), mixture, luma)
         return cv2.compare(cv2.resize(small, self._size), 127, cv2.CMP_GT)
 
+    def _look(self, flow: GroundFlow | None = None) -> None:
+        """At the newest of the waiting frames. `flow` is over all of them, if it is at hand."""
+        picture, dt_s = _picture(self._waiting), self._waiting_s
+        shape = picture.shape[0], picture.shape[1]
+        flow, self._waiting, self._waiting_s = flow or ground_flow(self._waiting, *shape), [], 0.0
+        held = _held(self._pool.tracks, shape, np.inf if self._fixed else LARGEST_HELD_PX)
+        self._found = self._finder.look(picture, flow, dt_s, held)
+        if self._found is None:
+            self._pool.clear()
+        else:
+            self._pool.update(self._found, dt_s)
+
+    def _can_wait(self, flow: GroundFlow, dt_s: float) -> bool:
+        """When little changes from one frame to the next, the filters can carry every other one."""
+        if self._fixed or self._found is None or dt_s > LONGEST_WAIT_S:
+            return False
+        return bool(np.abs(flow.back).mean() < SLOW_PX) and _all_slow(self._pool.tracks, dt_s)
+
 
 def warm_up() -> None:
     """Load or compile the kernels, so that the first real frame does not wait for them."""
@@ -96,6 +118,19 @@ def warm_up() -> None:
         image = np.roll(ground, step, axis=0)
         image[30:54, 20 + 4 * step : 44 + 4 * step] = skin if step else 64
         detector.update(image)
+
+
+def _picture(motions: Sequence[CameraMotion]) -> Image:
+    assert motions[-1].picture is not None
+    return motions[-1].picture
+
+
+@njit(cache=True, nogil=True)
+def _all_slow(tracks: Any, dt_s: float) -> bool:
+    for t in tracks:
+        if t.shown and np.hypot(t.velocity[0], t.velocity[1]) * dt_s > 0.3 * length_of(t):
+            return False
+    return True
 
 
 @njit(cache=True, nogil=True)

@@ -90,7 +90,7 @@ def begin(t: Any, blob: Any, index: int, dt_s: float) -> None:
         t.size[axis] = blob.box[axis + 2] - blob.box[axis]
         t.velocity[axis] = blob.shift[axis] / dt_s
         t.travel[axis] = t.parallax[axis] = 0
-    speed_sigma = length_of(t) + 0.7 / dt_s + 0.5 * np.hypot(t.velocity[0], t.velocity[1])
+    speed_sigma = (0.7 + 0.4 * length_of(t)) / dt_s + 0.5 * np.hypot(t.velocity[0], t.velocity[1])
     t.covariance[0], t.covariance[1], t.covariance[2] = box_variance(t), 0, speed_sigma**2
     t.id, t.hits, t.blob, t.unseen_s, t.merged_s = 0, 1, index, 0, 0
     t.evidence = t.fitness = min(blob.evidence, MOST_EVIDENCE)
@@ -142,7 +142,7 @@ def see(t: Any, blob: Any, box: Any, dt_s: float) -> None:
     correct(t, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, variance)
     t.size[0] += max(1 / t.hits, 0.2) * wider  # Strides come and go.
     t.size[1] += max(1 / t.hits, 0.3) * taller
-    rate = max(1 / t.hits, min(dt_s / EVIDENCE_S, 0.25))
+    rate = max(1 / t.hits, min(dt_s / EVIDENCE_S, 0.3))
     t.evidence += rate * (min(blob.evidence, MOST_EVIDENCE) - t.evidence)
     _learn_look(t, blob, max(1 / t.hits, 0.1))
 
@@ -150,17 +150,24 @@ def see(t: Any, blob: Any, box: Any, dt_s: float) -> None:
 @njit(cache=True, nogil=True)
 def appraise(t: Any, shape: tuple[int, int], dt_s: float, fixed_camera: bool) -> bool:
     """Decide whether it is believed and shown. Returns whether it lives."""
-    travel = beyond_parallax(t.travel[0], t.travel[1], t.parallax[0], t.parallax[1])
-    t.fitness = t.evidence + 1.5 * min(travel / length_of(t), 1.0) - 3 / t.hits
+    length, travel = length_of(t), np.hypot(t.travel[0], t.travel[1])
+    own_travel = beyond_parallax(t.travel[0], t.travel[1], t.parallax[0], t.parallax[1])
+    t.fitness = t.evidence + 1.5 * min(own_travel / length, 1.0) - 3 / t.hits
     if not fixed_camera:  # What parallax leaves is large and flat; a small mover shows little.
         t.fitness += min(max(np.log(t.size[1] / t.size[0]), -1.0), 0.7)
-        t.fitness -= 1.8 * np.log(min(length_of(t), 25.0) / 15) + 1
-    moving = np.hypot(t.travel[0], t.travel[1]) > min(0.25 * length_of(t), 2.5)
+        t.fitness -= 1.8 * np.log(min(max(length, 7.5), 25.0) / 15) + 1
+    # The faster the ground goes by, the more a still thing slips against it.
+    moving = travel > 1.5 + 0.07 * np.hypot(t.parallax[0], t.parallax[1])
     t.rest_s = min(max(t.rest_s + (dt_s if moving else -dt_s), 0), LONGEST_REST_S)
-    fit = t.fitness > (LEAST_FITNESS if t.believed else BIRTH_FITNESS)
-    t.believed = fit and t.hits >= BIRTH_FRAMES and t.rest_s > 0
     left, top, right, bottom = edges(t)
-    leaving = min(left, top, shape[1] - right, shape[0] - bottom) < 0
+    leaving = min(left, top, shape[1] - right, shape[0] - bottom) < 0.5
+
+    needed = LEAST_FITNESS
+    if not t.believed:
+        needed = BIRTH_FITNESS + leaving
+        if own_travel < 0.5 * travel:  # Long taken for something tall, it probably is.
+            needed += min(t.hits * dt_s / 2, 1.5)
+    t.believed = t.fitness > needed and t.hits >= BIRTH_FRAMES and t.rest_s > 0
     grace_s = 0.0 if leaving else min(SHOWN_COASTING_S, t.hits * dt_s / 4)
     t.shown = t.believed and t.unseen_s <= grace_s
     patience_s = min(COAST_S, t.hits * dt_s) if t.id else min(t.hits - 1, 3) * dt_s

@@ -10,7 +10,7 @@ from onboard.vision.colour_match import strangeness
 from onboard.vision.frame import Image
 from onboard.vision.mixture import COLOUR_UNIT
 
-LEAST_SHARE = 0.2  # Of a blob's samples, before all its pixels are tested.
+LEAST_SHARE = 0.35  # Of a blob's samples, before all its pixels are tested.
 GHOST_EVIDENCE = 10.0  # Against a blob that is all ghost.
 
 

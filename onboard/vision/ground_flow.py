@@ -15,6 +15,7 @@ from onboard.vision.homography import Homography, transform
 from onboard.vision.lanes import COUNT
 
 BEND_REACH = 0.08  # Of the picture's width: how far one point's departure from the plane spreads.
+BENDING_PX = 0.4
 USUAL_FOCAL = 0.7  # Of the picture's width. The direction of parallax needs only a rough one.
 USUAL_DOWN_CAM = np.array([0, 0.7, 0.7])
 
@@ -49,9 +50,10 @@ def ground_flow(motions: Sequence[CameraMotion], height: int, width: int) -> Gro
         if motion.current_from_previous is None:
             continue
         forward = motion.current_from_previous @ forward
-        misses = motion.previous_px - transform(
-            cv2.invert(motion.current_from_previous)[1], motion.current_px
-        )
+        planar = transform(cv2.invert(motion.current_from_previous)[1], motion.current_px)
+        # A still camera bends nothing: there, a miss is a slow mover.
+        flow_px = float(np.abs(planar - motion.current_px).mean()) / across
+        misses = (motion.previous_px - planar) * min(flow_px / BENDING_PX, 1) ** 2
         _bend(back, transform(picture_from_frame, motion.current_px), misses, across, down)
     forward = picture_from_frame @ forward @ frame_from_picture
     back += cv2.perspectiveTransform(cells, cv2.invert(forward)[1])

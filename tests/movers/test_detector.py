@@ -91,6 +91,15 @@ def test_a_flash_of_two_frames_is_no_mover(fixed):
     assert not numbers(watch(frames, fixed))
 
 
+@either_camera
+@pytest.mark.parametrize("step_px", [0.3, 14])
+def test_slow_and_fast_movers_are_both_found(fixed, step_px):
+    scene = Scene()
+    boxes = [box_around(30 + step_px * i, 160, 16, 20) for i in range(int(min(420 / step_px, 120)))]
+    (mover,) = watch([scene.frame(), *(scene.frame(box) for box in boxes)], fixed)[-1]
+    assert mover.box.overlap(boxes[-1]) > 0.4
+
+
 def test_numbers_survive_a_crossing():
     scene, blue = Scene(), sprite(5, (220, 120, 40))
     pairs = [(box_around(80 + 4 * i, 160), box_around(400 - 4 * i, 172)) for i in range(80)]
@@ -102,7 +111,7 @@ def test_numbers_survive_a_crossing():
 
 def test_a_mover_coasts_through_a_short_hiding():
     scene = Scene()
-    frames = [scene.frame(*[box_around(60 + 4 * i, 160)][: not 40 <= i < 52]) for i in range(70)]
+    frames = [scene.frame(*[box_around(60 + 4 * i, 160)][: not (i < 3 or 40 <= i < 52)]) for i in range(70)]
     seen = watch(frames, fixed=True)
     assert (len(seen[39]), len(seen[50]), len(seen[69]), len(numbers(seen))) == (1, 0, 1, 1)
 
@@ -136,7 +145,7 @@ def test_two_hundred_movers_are_followed_at_once():
         frame = ground.copy()
         lefts = [90 + n % 20 * 56 + index * (2, -1, 1, -2)[n // 20 % 4] for n in range(200)]
         boxes = [Box(left, 20 + n // 20 * 68, 12, 22) for n, left in enumerate(lefts)]
-        for box, colour in zip(boxes, colours, strict=True):
+        for box, colour in zip(boxes if index else (), colours, strict=False):
             frame[box.y : box.y + box.h, box.x : box.x + box.w] = colour
         movers = detector.update(frame)
     assert len(movers) <= 200
