@@ -3,7 +3,6 @@
 import cv2
 import norfair
 import numpy as np
-from knob import K
 from numpy.typing import NDArray
 from scipy.stats import kurtosis
 from sklearn.cluster import DBSCAN

@@ -111,7 +111,10 @@ def test_numbers_survive_a_crossing():
 
 def test_a_mover_coasts_through_a_short_hiding():
     scene = Scene()
-    frames = [scene.frame(*[box_around(60 + 4 * i, 160)][: not (i < 3 or 40 <= i < 52)]) for i in range(70)]
+    frames = [
+        scene.frame(*[box_around(60 + 4 * i, 160)][: not (i < 3 or 40 <= i < 52)])
+        for i in range(70)
+    ]
     seen = watch(frames, fixed=True)
     assert (len(seen[39]), len(seen[50]), len(seen[69]), len(numbers(seen))) == (1, 0, 1, 1)
 
