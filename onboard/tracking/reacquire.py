@@ -107,7 +107,7 @@ class Search:
         known = self.known
         if candidate.score > SURE_SCORE or known.speed_spans_per_s < MOVING_SPANS_PER_S:
             return True
-        due_spans = 0.25 * known.speed_spans_per_s * dt_s * candidate.frames
+        due_spans = 0.4 * known.speed_spans_per_s * dt_s * candidate.frames
         return math.hypot(*candidate.travel_px) > max(due_spans, STIR_SPANS) * known.span_px
 
     def _weigh(self, known: Trail, match: Match, guess: Pair) -> Candidate:

@@ -16,7 +16,7 @@ from onboard.tracking.assistant import Assistant
 from onboard.tracking.crowd import Crowd
 from onboard.tracking.memory import Memory
 from onboard.tracking.mover import Mover
-from onboard.tracking.reacquire import Search
+from onboard.tracking.reacquire import SURE_SCORE, Search
 from onboard.tracking.scout import Gate, Scout
 from onboard.tracking.tap import box_at
 from onboard.tracking.trail import Trail, box_of, in_frame
@@ -34,16 +34,16 @@ USUAL_DT_S = 1 / 30
 LOST_AFTER_S = 1.0
 STALE_TRAIL_FRAMES = 15  # In doubt for longer, it is a worse guess than any candidate.
 COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slow.
-SWERVE_SPANS_PER_S2 = 1.0
+SWERVE_SPANS_PER_S2 = 0.5
 SPREAD_SPANS = 0.4  # How fast the search widens, in the subject's own size a frame.
 
 # Scores are shares of the match's usual strength.
 HOLD_SCORE = 0.38  # Below it the subject is in doubt, and the search begins.
 
-SURVEY_SPANS = 9.0  # How far from the subject look-alikes are noted.
+SURVEY_SPANS = 8.0  # How far from the subject look-alikes are noted.
 SURVEY_FRAMES = 8
 SURVEY_SCORE = 0.8  # Below it the subject may be about to hide, and they are sought more often.
-ALIBI_S = 1.0  # For this long, whatever is outside the ground gate is surely not the subject.
+ALIBI_S = 2.5  # For this long, whatever is outside the ground gate counts as a look-alike.
 
 # The network scores nearly anything in the middle of its crop above 0.9.
 NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.985
@@ -167,7 +167,7 @@ class Tracker:
     def _note_rival(
         self, image: Image, known: Trail, subject: Gate, movers: Sequence[Mover]
     ) -> None:
-        around = Gate(subject.centre, SURVEY_SPANS * known.span_px)
+        around = Gate(subject.centre, subject.radius_px + SURVEY_SPANS * known.span_px)
         taken = [subject.centre, *(rival.centre for rival in self._crowd.rivals)]
         match = self._scout.look(image, known, known.size, around, movers, taken)
         if not subject.holds(match.centre):
@@ -199,12 +199,14 @@ class Tracker:
             radius_px = self._gate.radius_px + SPREAD_SPANS * span_px
             self._gate = Gate(centre.clip(0, self._shape[::-1]), radius_px)
         # The trail runs on as a guess, in case the subject has only changed its looks.
-        if not self._gate.holds(trail.centre):
+        if not self._gate.holds(trail.centre) or (self._grounded and expected is not None):
             trail.alive = False
         if search.frames % 2:
             self._crowd.revisit(image, search.known)
         found = search.step(image, self._guess(), self._gate, ground_px, dt_s, movers)
-        if found is not None:
+        # What was just given up as scenery is still there, and may yet match fairly well.
+        hasty = self._grounded and self._unseen_s < LOST_AFTER_S
+        if found is not None and (found.score > SURE_SCORE or not hasty):
             self._regain(
                 image, found.known, found.match.centre, found.match.size, found.step_px / dt_s
             )
