@@ -1,13 +1,18 @@
 """A follow camera for ArduPilot and PX4 drones."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from onboard.kernel_cache import drop_stale
 
 if TYPE_CHECKING:
     from onboard.tracking.detector import MotionDetector
     from onboard.tracking.tracker import Tracker
 
 __all__ = ["MotionDetector", "Tracker"]
+
+_KERNELS_CHECKSUM = drop_stale(Path(__file__).parent)
 
 # Imported on first use, so that the command line starts without numba and OpenCV.
 _HOMES = {"MotionDetector": "onboard.tracking.detector", "Tracker": "onboard.tracking.tracker"}

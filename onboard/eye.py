@@ -35,9 +35,8 @@ class Eye:
         self._detector: MotionDetector | None = None
         self._motions: list[CameraMotion] = []  # Since the detector's last frame.
         self._job: tuple[Future[list[Mover]], float] | None = None
-        self._movers: tuple[Mover, ...] = ()
-        self._movers_stamp_s: float | None = None
-        self._movers_here: list[Mover] = []
+        self._movers: list[Mover] = []
+        self._movers_stamp_s: float | None = None  # Of the frame that they have been carried to.
 
     def rest(self, frame: Frame) -> Sighting:
         """Note only that the camera works, while nobody needs more."""
@@ -62,7 +61,7 @@ class Eye:
                     frame.index - index,
                 )
         self._previous = frame.index, frame.stamp_s
-        self._collect_movers(motion)
+        self._collect_movers(motion, frame.stamp_s)
 
         result = None
         if (cue.selection_id, cue.selection) != self._selection:
@@ -75,7 +74,7 @@ class Eye:
                 motion=motion,
                 dt_s=dt_s,
                 expected=cue.expected,
-                movers=self._movers_here,
+                movers=self._movers,
             )
         self._detect(frame.stamp_s)
 
@@ -89,7 +88,7 @@ class Eye:
             result.confidence if result else 0.0,
             result.state if result else "idle",
             flow,
-            self._movers,
+            tuple(self._movers),
             self._movers_stamp_s,
         )
 
@@ -102,7 +101,7 @@ class Eye:
                 # Movers are where they are now, which on an older frame could be someone else.
                 recent = frame.stamp_s - first.stamp_s < 0.3
                 radius_px = select.radius and select.radius * width
-                box = box_at(first.image, box[:2], self._movers_here if recent else (), radius_px)
+                box = box_at(first.image, box[:2], self._movers if recent else (), radius_px)
             if first.index < frame.index:
                 caught_up = _catch_up(first, box, chain(earlier[1:], [frame]))
                 if caught_up.state != "tracking":
@@ -114,7 +113,7 @@ class Eye:
             return None
         return Result(box, 1.0, "tracking")
 
-    def _collect_movers(self, motion: CameraMotion) -> None:
+    def _collect_movers(self, motion: CameraMotion, stamp_s: float) -> None:
         if not self.detecting or len(self._motions) > LONGEST_BACKLOG:
             self._stop_detecting()
         if not self.detecting:
@@ -123,9 +122,10 @@ class Eye:
         since = [motion]
         if self._job is not None and self._job[0].done():
             (job, self._movers_stamp_s), self._job = self._job, None
-            self._movers = tuple(job.result())
-            self._movers_here, since = list(self._movers), self._motions
-        self._movers_here = _carried(self._movers_here, since)
+            self._movers, since = job.result(), self._motions
+        if self._movers_stamp_s is not None:
+            self._movers = _carried(self._movers, since, stamp_s - self._movers_stamp_s)
+            self._movers_stamp_s = stamp_s
 
     def _detect(self, stamp_s: float) -> None:
         if not self.detecting or self._job is not None:
@@ -140,7 +140,7 @@ class Eye:
 
     def _stop_detecting(self) -> None:
         self._detector = self._job = self._movers_stamp_s = None
-        self._motions, self._movers, self._movers_here = [], (), []
+        self._motions, self._movers = [], []
 
 
 def _catch_up(first: Frame, box: Box, later: Iterable[Frame]) -> Result:
@@ -156,11 +156,12 @@ def _catch_up(first: Frame, box: Box, later: Iterable[Frame]) -> Result:
     return result
 
 
-def _carried(movers: list[Mover], motions: Sequence[CameraMotion]) -> list[Mover]:
-    """Shift movers found in an older frame by the camera's motion since."""
+def _carried(movers: list[Mover], motions: Sequence[CameraMotion], dt_s: float) -> list[Mover]:
+    """Shift movers found in an older frame by the camera's motion since, and their own."""
     if not movers:
         return movers
-    corners_px = np.array([mover.box[:2] for mover in movers], np.float32)
+    rows = np.array([(*mover.box[:2], *mover.velocity_px_per_s) for mover in movers], np.float32)
+    corners_px = rows[:, :2] + np.float32(dt_s) * rows[:, 2:]
     for motion in motions:
         if motion.current_from_previous is not None:
             corners_px = transform(motion.current_from_previous, corners_px)

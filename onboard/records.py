@@ -87,7 +87,7 @@ class Sighting:
     state: str = "idle"  # Or tracking, coasting, lost.
     flow: FlowSample | None = None
     movers: tuple[Mover, ...] = ()
-    movers_stamp_s: float | None = None  # Their frame's: the detector runs a little behind.
+    movers_stamp_s: float | None = None  # Of the frame that their boxes are in.
 
 
 @dataclass(frozen=True, slots=True)

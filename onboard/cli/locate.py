@@ -64,7 +64,7 @@ def locate(
     _require_one({"--ground": ground, "--terrain": terrain, "--rangefinder": rangefinder})
     where = _read(position, "--position", "LAT,LON,ALT")
     if pixel is not None:
-        x, y, w, h = *_read(pixel, "--pixel", "U,V"), 0, 0
+        (x, y), w, h = _read(pixel, "--pixel", "U,V"), 0.0, 0.0
     else:
         x, y, w, h = _read(box, "--box", "X,Y,W,H")
 

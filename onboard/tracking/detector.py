@@ -66,7 +66,7 @@ class MotionDetector:
         fresh = not self._waiting
         self._waiting += motions
         self._waiting_s += dt_s
-        if not (fresh and self._can_wait(flow, dt_s)):
+        if not (len(self._waiting) == 1 and self._can_wait(flow, dt_s)):
             self._look(flow if fresh else None)
         rows = _report(self._pool.tracks, size[0] / width, size[1] / height).tolist()
         rows.sort(key=lambda row: -row[5])

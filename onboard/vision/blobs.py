@@ -90,7 +90,7 @@ def _describe_all(
         region = pixels[starts[label] : starts[label + 1]]
         left, right = len(heights), 0
         for i in range(len(region)):
-            x, y = np.int64(region[i, 0]), region[i, 1]
+            x, y = region[i, 0], region[i, 1]
             heights[x] += distance[y, x] > SURE_DISTANCE and not shadow[y, x]
             left, right = min(left, x), max(right, x + 1)
         start = left
@@ -129,7 +129,7 @@ def _describe(
     area = sure = lit = total = 0
     top, bottom = distance.shape[0], 0
     for i in range(len(region)):
-        x, y = region[i, 0], np.int64(region[i, 1])
+        x, y = region[i, 0], region[i, 1]
         if start <= x < end:
             area, total, top, bottom = area + 1, total + distance[y, x], min(top, y), y + 1
             sure += distance[y, x] > SURE_DISTANCE

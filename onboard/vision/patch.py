@@ -1,5 +1,7 @@
 """Square patches cut from a frame at a fixed size, so that cost does not grow with the subject."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -27,7 +29,8 @@ def _cut(pixels: Image, width: int, height: int, centre: Pair, step_px: Pair, si
     channels = len(pixels) // (width * height)
     columns = _taps(centre[0], step_px[0], side, width, channels)
     rows = _taps(centre[1], step_px[1], side, height, width * channels)
-    first, last = np.int64(columns[0, 0]), np.int64(columns[-1, 1])
+    first: Any = np.int64(columns[0, 0])
+    last: Any = np.int64(columns[-1, 1])
     for row in rows[:, :2]:  # Waiting for memory would take longer than the arithmetic.
         for at in range(first, last + 64, max(64, (last - first) // side)):
             prefetch(pixels, np.int64(row[0]) + at)
@@ -50,7 +53,7 @@ def _taps(centre: float, step: float, side: int, length: int, stride: int) -> ND
 
 
 @njit(inline="always")
-def _spread(pixels: Image, at: int, plane: int) -> int:
+def _spread(pixels: Image, at: int, plane: int) -> Any:
     """Three colours in one integer, far enough apart to be blended at once."""
     return U(pixels[at]) | U(pixels[at + plane]) << U(21) | U(pixels[at + plane + plane]) << U(42)
 

@@ -58,7 +58,7 @@ def _corners(blobs: Any, luma: Image) -> tuple[Points, Any]:
             y = top + int((cell // columns + 0.5) * down / rows)
             if count == MAX_CORNERS or min(x, y, width - 1 - x, height - 1 - y) <= CELL_PX:
                 continue
-            xx = xy = yy = 0.0
+            xx = xy = yy = np.float32(0)
             for v in range(y - CELL_PX // 2, y + CELL_PX // 2):
                 for u in range(x - CELL_PX // 2, x + CELL_PX // 2):
                     gx = np.float32(luma[v, u + 1]) - np.float32(luma[v, u - 1])

@@ -1,1 +1,8 @@
 """A simulated world, camera and autopilot for onboard to fly in."""
+
+from pathlib import Path
+
+import onboard
+from onboard.kernel_cache import drop_stale
+
+drop_stale(Path(__file__).parent, onboard._KERNELS_CHECKSUM)

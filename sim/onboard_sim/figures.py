@@ -167,7 +167,7 @@ def _cyclist(phase_rad: float, _effort: float) -> _Mesh:
         out = vec3(0, side, 0)
         hip, pedal = hips + 0.1 * out, crank + side * _swung(0.17, -phase_rad) + 0.14 * out
         reach = pedal - hip
-        bend = np.sqrt(max(0.49**2 / (reach @ reach) - 0.25, 0))
+        bend = np.sqrt(max(0.49**2 / float(reach @ reach) - 0.25, 0))
         knee = hip + reach / 2 + bend * vec3(reach[2], 0, -reach[0]) + 0.03 * out
         mesh.limb(SECOND, hip, knee, (0.095, 0.068))
         mesh.limb(SKIN, knee, pedal, (0.062, 0.045))

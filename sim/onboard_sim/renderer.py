@@ -47,7 +47,7 @@ class Renderer:
         self._ground = GroundLayer(Surface(world.scenery, world.rng("ground"), photo, texel_m).tile)
         self._canvas = np.empty((optics.height, optics.width), np.uint32)
         self._corners = optics.height // BLOCK_PX + 1, optics.width // BLOCK_PX + 1
-        pixels = np.indices(self._corners).reshape(2, -1)[::-1].T * float(BLOCK_PX)
+        pixels = np.indices(self._corners, np.float64).reshape(2, -1)[::-1].T * BLOCK_PX
         self._rays_cam, self._late = optics.rays_cam(pixels), pixels[:, 1] / optics.height - 0.5
         self._culled_at_m = np.full(2, np.inf)
         self._cards, self._leaf_shadows = world.scenery.cards, world.scenery.leaf_shadows

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import atan2, cos, pi, radians, sin
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -172,10 +172,10 @@ def _house(site_ned_m: Vec3, sun: Vec3, rng: np.random.Generator) -> tuple[Float
     sheets: list[Floats] = []
 
     def sheet(
-        middle: Vec3, right: Vec3, down: Vec3, out: Vec3, pieces: tuple[int, int], texture: int
+        middle: Vec3, right: Vec3, down: Vec3, out: Vec3, pieces: tuple[Any, Any], texture: int
     ) -> None:
         colour = roof if texture == textures.ROOF else wall
-        tint = colour * (0.6 + 0.4 * max(out @ sun / np.sqrt(out @ out), 0))
+        tint = colour * (0.6 + 0.4 * max(float(out @ sun / np.sqrt(out @ out)), 0))
         card = np.concatenate([middle, right / pieces[0], down / pieces[1], tint, (texture, 0, 0)])
         s, t = (2 * np.indices(pieces).reshape(2, -1, 1) + 1) - np.reshape(pieces, (2, 1, 1))
         sheets.append(np.tile(card, (len(s), 1)))

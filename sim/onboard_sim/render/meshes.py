@@ -157,8 +157,8 @@ def draw_mesh(
             even = odd = 0
             for j in range(fine):
                 for k in range(fine):
-                    word = np.int64(samples[uint32(y * fine + j), uint32(x * fine + k)])
-                    even, odd = even + (word & 0xFF00FF), odd + (word >> 8 & 0xFF00FF)
+                    texel = np.int64(samples[uint32(y * fine + j), uint32(x * fine + k)])
+                    even, odd = even + int(texel & 0xFF00FF), odd + int(texel >> 8 & 0xFF00FF)
             if odd:
                 covered = (odd >> 16) // 255
                 cover[y, x] = covered / fine**2
