@@ -9,8 +9,8 @@ from onboard.vision.frame import Image
 from onboard.vision.nanotrack import SEARCH_PX, TEMPLATE_PX, NanoTrack, Opinion, crop, model_files
 from onboard.vision.patch import Pair
 
-FRAMES_PER_CALL = 3.0  # In the long run.
-CALM_FRAMES = 4
+FRAMES_PER_CALL = 2.0  # In the long run.
+CALM_FRAMES = 3
 SAVED_CALLS = 8.0  # What calm spells may put by for hard ones.
 STALE_FRAMES = 15
 

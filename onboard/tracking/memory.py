@@ -8,7 +8,7 @@ from onboard.vision.frame import Image
 
 KEEP_SCORE = 0.85  # Of the usual strength.
 KEEP_FRAMES, OLD_FRAMES = 8, 45
-STILL_SPANS_PER_S = 0.35
+STILL_SPANS_PER_S = 0.7
 SHRUNK_AREA, WHOLE_SCORE = 0.65, 0.5
 CHECK_FRAMES = 4
 STRANGE_CHECKS = 2

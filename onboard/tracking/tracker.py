@@ -21,7 +21,7 @@ from onboard.tracking.scout import Gate, Scout
 from onboard.tracking.tap import box_at
 from onboard.tracking.trail import Trail, box_of, in_frame
 from onboard.vision.appearance import MIN_SIDE_PX
-from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
+from onboard.vision.camera_motion import ROUGH, CameraMotion, CameraMotionEstimator
 from onboard.vision.frame import Box, Image
 from onboard.vision.patch import Pair
 from onboard.vision.reduce import check_image
@@ -86,7 +86,7 @@ class Tracker:
         self._assistant = None
         if model is not None:
             self._assistant = Assistant(model, first_frame, centre, size, worker)
-        self._camera = CameraMotionEstimator(keep_picture=False)
+        self._camera = CameraMotionEstimator(keep_picture=False, detail=ROUGH)
         self._camera.update(first_frame)
         self._trail = Trail(first_frame, centre, size, assisted=model is not None)
         self._memory = Memory(self._trail)

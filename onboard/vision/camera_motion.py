@@ -12,7 +12,6 @@ from onboard.vision.frame import Image
 from onboard.vision.homography import Homography, fit_homography, transform
 from onboard.vision.reduce import check_image, small_grey, small_picture
 
-GRID_POINTS = 100
 MAX_ERROR_PX = 0.5  # In the small grey picture, like every length here without "frame" in it.
 MIN_INLIERS = 8
 NO_POINTS = np.empty((0, 2), np.float32)
@@ -29,6 +28,16 @@ class CameraMotion:
     picture: Image | None  # A reduced copy of the frame, for the detector.
 
 
+class Detail(NamedTuple):
+    grey_pixels: int
+    levels: int
+    points: int
+
+
+FINE = Detail(320 * 180, 3, 100)
+ROUGH = Detail(160 * 90, 2, 40)  # Enough to move a search window, at a third of the cost.
+
+
 class _Fit(NamedTuple):
     homography: Homography
     start: Points
@@ -41,8 +50,8 @@ class CameraMotionEstimator:
     Pass `keep_picture=False` when no detector will see the results: that copy is half the cost.
     """
 
-    def __init__(self, keep_picture: bool = True) -> None:
-        self._keep_picture = keep_picture
+    def __init__(self, keep_picture: bool = True, detail: Detail = FINE) -> None:
+        self._keep_picture, self._detail = keep_picture, detail
         self._pyramid: list[Image] = []
         self._size = (0, 0)
         self._last: Homography = np.eye(3)
@@ -52,14 +61,15 @@ class CameraMotionEstimator:
         check_image(image)
         size = image.shape[1], image.shape[0]
         picture = small_picture(image) if self._keep_picture else None
-        grey, frame_from_grey = small_grey(image)
+        grey, frame_from_grey = small_grey(image, self._detail.grey_pixels)
         grey_from_frame = cv2.invert(frame_from_grey)[1]
-        half = cv2.pyrDown(grey)
-        previous, self._pyramid = self._pyramid, [grey, half, cv2.pyrDown(half)]
+        previous, self._pyramid = self._pyramid, [grey]
+        while len(self._pyramid) < self._detail.levels:
+            self._pyramid.append(cv2.pyrDown(self._pyramid[-1]))
         fit = None
         if size == self._size:
             start = self._last if guess is None else grey_from_frame @ guess @ frame_from_grey
-            fit = _search(previous, self._pyramid, start)
+            fit = _search(previous, self._pyramid, start, _grid(*grey.shape[::-1], self._detail))
         self._size = size
         self._last = np.eye(3) if fit is None else fit.homography
         if fit is None:
@@ -82,24 +92,25 @@ def warm_up() -> None:
         estimator.update(texture)
 
 
-def _search(previous: list[Image], current: list[Image], guess: Homography) -> _Fit | None:
+def _search(
+    previous: list[Image], current: list[Image], guess: Homography, grid: Points
+) -> _Fit | None:
     """Try the guess, and if little of the picture agrees with the result, look further afield."""
-    best = _measure(previous, current, guess)
-    if len(best.start) < 0.35 * GRID_POINTS:
+    best = _measure(previous, current, guess, grid)
+    if len(best.start) < 0.35 * len(grid):
         (dx, dy), _ = cv2.phaseCorrelate(_tapered(previous[-1]), _tapered(current[-1]))
         scale = 2 ** (len(current) - 1)
         shift = np.array([[1, 0, scale * dx], [0, 1, scale * dy], [0, 0, 1]])
-        other = _measure(previous, current, shift)
+        other = _measure(previous, current, shift, grid)
         if len(other.start) > len(best.start):
             # A shift brings in only the middle of a picture that has also rolled or zoomed.
-            again = _measure(previous, current, other.homography)
+            again = _measure(previous, current, other.homography, grid)
             best = max(other, again, key=lambda fit: len(fit.start))
     return best if len(best.start) >= MIN_INLIERS else None
 
 
-def _measure(previous: list[Image], current: list[Image], guess: Homography) -> _Fit:
+def _measure(previous: list[Image], current: list[Image], guess: Homography, start: Points) -> _Fit:
     height, width = current[0].shape
-    start = _grid(width, height)
     end, error_px = follow_points(previous, current, start, transform(guess, start))
     found = error_px < MAX_ERROR_PX
     start, end = start[found], end[found]
@@ -115,8 +126,8 @@ def _tapered(grey: Image) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _grid(width: int, height: int) -> Points:
-    columns = round((GRID_POINTS * width / height) ** 0.5)
+def _grid(width: int, height: int, detail: Detail) -> Points:
+    columns = round((detail.points * width / height) ** 0.5)
     xs = np.linspace(SIDE * 0.75, width - 1 - SIDE * 0.75, columns)
-    ys = np.linspace(ROWS * 0.75, height - 1 - ROWS * 0.75, max(2, round(GRID_POINTS / columns)))
+    ys = np.linspace(ROWS * 0.75, height - 1 - ROWS * 0.75, max(2, round(detail.points / columns)))
     return snap(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))

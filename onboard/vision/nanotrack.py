@@ -1,5 +1,6 @@
-"""The NanoTrack v2 network (Chu, SiamTrackers), run through OpenCV."""
+"""The NanoTrack v2 network (Chu, SiamTrackers), run through ONNX Runtime."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,20 +53,29 @@ def crop(image: Image, centre: Pair, size: Pair, side: int) -> Crop:
 
 class NanoTrack:
     def __init__(self, files: list[Path], subject: Crop) -> None:
+        # It would otherwise report to its makers, and it reads this as it is imported.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
         try:
-            # A network replans whenever its input changes size, so each size has its own.
-            once, self._backbone, self._head = (
-                cv2.dnn.readNetFromONNX(str(path)) for path in (files[0], *files)
+            self._backbone, self._head = (
+                onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+                for path in files
             )
-            self._template = _features(once, subject)
-            self._run(np.zeros((1, self._template.shape[1], CELLS, CELLS), np.float32))
-        except cv2.error:
+            # ONNX Runtime is twice as fast, but only OpenCV will take the template's smaller size.
+            once = cv2.dnn.readNetFromONNX(str(files[0]))
+            once.setInput(_tensor(subject))
+            self._template = once.forward().copy()
+            self._run(np.zeros((1, 3, SEARCH_PX, SEARCH_PX), np.float32))
+        except Exception:  # ONNX Runtime's errors share no narrower base.
             raise InputError(
                 f"{files[0].parent} holds a damaged or other model. {_ADVICE}"
             ) from None
 
     def locate(self, window: Crop) -> Opinion:
-        classes, reach = self._run(_features(self._backbone, window))
+        classes, reach = self._run(_tensor(window))
         score = 0.5 + 0.5 * np.tanh((classes[1] - classes[0]) / 2)
         sizes = (reach[:2] + reach[2:]) * window.step_px
         change = np.abs(np.log(sizes / window.size[:, None] + 1e-9)).sum(axis=0)
@@ -76,14 +86,13 @@ class NanoTrack:
         centre = window.centre + offset * window.step_px
         return Opinion(centre, sizes[:, best].astype(float), float(score[best]))
 
-    def _run(self, features: Floats) -> tuple[Floats, Floats]:
+    def _run(self, window: Floats) -> tuple[Floats, Floats]:
         """For each cell: two class scores, and the reach to the left, top, right and bottom."""
-        self._head.setInput(self._template, "input1")
-        self._head.setInput(features, "input2")
-        classes, reach = self._head.forward(["output1", "output2"])
+        (features,) = self._backbone.run(None, {"input": window})
+        inputs = {"input1": self._template, "input2": features}
+        classes, reach = self._head.run(["output1", "output2"], inputs)
         return classes.reshape(2, -1), reach.reshape(4, -1)
 
 
-def _features(backbone: cv2.dnn.Net, window: Crop) -> Floats:
-    backbone.setInput(window.patch[None, ::-1].astype(np.float32, order="C"))
-    return backbone.forward().copy()
+def _tensor(window: Crop) -> Floats:
+    return window.patch[None, ::-1].astype(np.float32, order="C")

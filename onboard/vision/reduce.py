@@ -12,7 +12,6 @@ from onboard.vision.frame import Image
 from onboard.vision.homography import Homography
 from onboard.vision.lanes import COUNT
 
-GREY_PIXELS = 320 * 180
 PICTURE_PIXELS = 640 * 360
 MIN_SIDE_PX = 32
 
@@ -28,10 +27,10 @@ def check_image(image: Image) -> None:
         raise InputError(f"A frame needs {MIN_SIDE_PX} px a side, but its shape is {image.shape}.")
 
 
-def small_grey(image: Image) -> tuple[Image, Homography]:
-    """About 320×180 pixels of brightness, and the map from them to the frame's."""
+def small_grey(image: Image, pixels: int) -> tuple[Image, Homography]:
+    """About this many pixels of brightness, and the map from them to the frame's."""
     height, width = image.shape[:2]
-    step = round(math.sqrt(height * width / GREY_PIXELS))
+    step = round(math.sqrt(height * width / pixels))
     step = max(1, min(step, min(height, width) // MIN_SIDE_PX))
     rows = np.ascontiguousarray(image).reshape(height, -1)
     rows.flags.writeable = False  # Or numba would compile once for each kind of array.
