@@ -46,9 +46,10 @@ SURVEY_SCORE = 0.8  # Below it the subject may be about to hide, and they are so
 ALIBI_S = 2.5  # For this long, whatever is outside the ground gate counts as a look-alike.
 
 # The network scores nearly anything in the middle of its crop above 0.9.
-NETWORK_AGREES, NETWORK_INSISTS = 0.7, 0.985
+NETWORK_AGREES, NETWORK_OVERRULES, NETWORK_INSISTS = 0.7, 0.95, 0.985
 NETWORK_GAIN = 0.6
 URGENT_SCORE = 0.7  # Below it the network is asked as often as its allowance lasts.
+URGENT_PEAK = 0.4  # So it is when colour alone holds the box.
 RESCUE_FRAMES = 6  # For this long, its word alone ends a doubt about an unbroken trail.
 
 
@@ -231,17 +232,19 @@ class Tracker:
         trail, search = self._trail, self._search
         centre = self._guess()
         size = trail.size if trail.alive or search is None else search.known.size
+        urgent = score < URGENT_SCORE or trail.peak < URGENT_PEAK
         if search is None:  # Centred on a doubtful match, it would only agree with it.
-            look_at = trail.predicted if score < URGENT_SCORE else centre
+            look_at = trail.predicted if urgent else centre
         else:
             roaming = search.frames // 4 % 2 and not trail.alive
             look_at = search.place if roaming and search.place is not None else centre
-        opinion = assistant.consult(image, centre, size, score < URGENT_SCORE, look_at)
+        opinion = assistant.consult(image, centre, size, urgent, look_at)
         if opinion is None or not in_frame(image, opinion.centre):
             return
         opinion = opinion._replace(size=opinion.size.clip(size / 2, size * 2).clip(MIN_SIDE_PX))
         agrees = trail.alive and trail.box.overlap(box_of(opinion.centre, opinion.size)) > 0.1
-        if agrees and opinion.score > NETWORK_AGREES:
+        overrules = search is None and urgent and opinion.score > NETWORK_OVERRULES
+        if (agrees and opinion.score > NETWORK_AGREES) or overrules:
             # The less the filters know the subject, the more the network counts.
             gain = NETWORK_GAIN * (1.6 - min(max(trail.peak, 0), 1))
             trail.correct(image, opinion.centre, opinion.size, gain)

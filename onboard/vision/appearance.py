@@ -75,7 +75,7 @@ class Appearance:
         patch, half = _close_up(image, centre, size)
         salient = salience(patch)
         self.palette = Palette(patch, half, salient)
-        self._outline = Outline(self._foreground(patch, salient), half)
+        self._outline = Outline(patch, self._foreground(patch, salient), half, self._aspect < 0.75)
         self._stretch = Stretch(image, centre, size + PAD_PX)
         spectrum, _ = self._sample(image, centre, self._cell_px(size))
         self._template = Template(spectrum)
@@ -116,7 +116,7 @@ class Appearance:
         patch, half = _close_up(image, centre, size)
         salient = salience(patch)
         self.palette.learn(patch, half, salient, colour_rate)
-        edges = self._outline.measure(self._foreground(patch, salient), half)
+        edges = self._outline.measure(patch, self._foreground(patch, salient), half)
         # Drift comes with change: while the filters know the subject well, leave the box be.
         gain = OUTLINE_GAIN * trust * self._distinct**1.5 * min(max(1 - match.peak, 0.05), 0.42)
         before, after = (np.where(edges > 0, *self._edge_gains) * edges).T * (gain / 2 * size)

@@ -8,6 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from onboard.vision.barrier import barrier_distance
+from onboard.vision.lanes import COUNT, load, magnitude, total
 from onboard.vision.patch import F, Floats, Pair, Patch
 
 SIDE_PX = 48  # Of the patch.
@@ -15,20 +16,48 @@ BOX_PX = 24  # Of the padded box in it.
 LEVEL = 0.28  # An edge lies this far from the background's level up to the subject's.
 REACH = 1.9
 SLACK = 0.2
+SHADE_WEIGHT = 0.15  # A shadow keeps up with someone standing, and would widen their box.
+SHADE_TINT = 0.03
 
 
 class Outline:
     """Edges are [across or down, before or after the middle], in half-boxes outward."""
 
-    def __init__(self, foreground: Floats, half: Pair) -> None:
-        edges, self._steadiness = find_edges(foreground, half, LEVEL, REACH)
+    def __init__(self, patch: Patch, foreground: Floats, half: Pair, upright: bool) -> None:
+        self._shade = SHADE_WEIGHT if upright else 1.0
+        edges, self._steadiness = self._edges(patch, foreground, half)
         self._margin = edges.clip(-SLACK, SLACK)  # How loosely the first box was drawn.
 
-    def measure(self, foreground: Floats, half: Pair) -> NDArray:
+    def measure(self, patch: Patch, foreground: Floats, half: Pair) -> NDArray:
         """How far each edge should move, scaled down where it is or has lately been unclear."""
-        edges, clarity = find_edges(foreground, half, LEVEL, REACH)
+        edges, clarity = self._edges(patch, foreground, half)
         self._steadiness = self._steadiness + 0.1 * (clarity - self._steadiness)
         return (edges - self._margin).clip(-0.5, 0.5) * clarity * self._steadiness
+
+    def _edges(self, patch: Patch, foreground: Floats, half: Pair) -> tuple[NDArray, NDArray]:
+        lit = _dim_shadows(patch, foreground, self._shade) if self._shade < 1 else foreground
+        return find_edges(lit, foreground, half, LEVEL, REACH)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _dim_shadows(patch: Patch, foreground: Floats, weight: float) -> Floats:
+    """Weigh down each pixel that is a darker copy of one on the patch's border."""
+    border, lit = np.empty((3, COUNT), F), foreground.copy()
+    for i in range(COUNT):
+        along, end = (2 * (i // 4) + 1) * SIDE_PX // 8, (SIDE_PX - 1) * (i % 2)
+        for plane in range(3):
+            border[plane, i] = patch[plane, along, end] if i % 4 < 2 else patch[plane, end, along]
+    blue, green, red = load(border, 0), load(border, COUNT), load(border, 2 * COUNT)
+    whole = blue + green + red + 1
+    for y in range(SIDE_PX):
+        for x in range(SIDE_PX):
+            if lit[y, x] > 0.05:
+                b, g, r = F(patch[0, y, x]), F(patch[1, y, x]), F(patch[2, y, x])
+                ratio = (b + g + r) / whole
+                tint = magnitude(ratio * blue - b) + magnitude(ratio * red - r)
+                if total((ratio > 0.3) & (ratio < 1) & (tint < 4 + SHADE_TINT * (b + g + r))):
+                    lit[y, x] *= weight
+    return lit
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -49,9 +78,12 @@ def _mean(values: NDArray, start: int, stop: int) -> float:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def find_edges(
-    foreground: Floats, half: Pair, level: float, reach: float
+    lit: Floats, foreground: Floats, half: Pair, level: float, reach: float
 ) -> tuple[NDArray, NDArray]:
-    """Where the foreground ends on each side of the middle, and how sharply, from 0 to 1."""
+    """Where the foreground ends on each side of the middle, and how sharply, from 0 to 1.
+
+    Left and right are read from `lit`. Below the body, what looks like shadow is often legs.
+    """
     middle = len(foreground) // 2
     edges, clarity = np.empty((2, 2)), np.empty((2, 2))
     profiles = np.empty((2, middle))
@@ -62,7 +94,7 @@ def find_edges(
                 at = middle + i if side else middle - 1 - i
                 most = total = F(0)
                 for j in range(middle - span, middle + span):
-                    value = foreground[at, j] if axis else foreground[j, at]
+                    value = foreground[at, j] if axis else lit[j, at]
                     most, total = max(most, value), total + value
                 profiles[side, i] = 0.85 * most + 0.15 * total / (2 * span)  # Limbs count.
         core = max(int(0.7 * own), 1)

@@ -69,7 +69,7 @@ def test_without_a_box_every_mover_is_mapped(hovering, tmp_path):
     assert summary["movers"] == len({row["id"] for row in rows})
     rows.sort(key=lambda row: float(row["time_s"]))
     times_s, found_m, _ = places_m(rows, Origin(47.3, 8.2, 0))
-    assert times_s[-1] > 3  # Movers are placed twice a second.
+    assert times_s[-1] > 3  # The time of the last fix.
     assert found_m[-1] == pytest.approx((-3 * times_s[-1], 0), abs=1.5)
 
 
