@@ -95,7 +95,9 @@ class Controller:
     def _retreat(self, follow: FollowSettings, pose: Pose, target: Target) -> Wish:
         """To stop in the path of a subject that is out of sight would give up the distance."""
         subject = target.position_ned_m, target.velocity_ned_mps
-        retreat_mps = self._law.retreat_ned_mps(follow, pose.position_ned_m, *subject)
+        retreat_mps = self._law.retreat_ned_mps(
+            follow, pose.position_ned_m, *subject, target.unseen_s
+        )
         if retreat_mps is None or target.unseen_s > RETREAT_LIMIT_S:
             return Wish()
         return Wish(retreat_mps, subject=subject)

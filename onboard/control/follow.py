@@ -16,6 +16,7 @@ HEIGHT_GAIN_PER_S = 0.8
 MOST_EXTRA_HEIGHT = 0.35  # Of the height asked for, to keep the subject in a fixed camera's frame.
 CATCH_UP_MPS = 4.0
 SWING_MPS = 3.0
+HASTENING_MPS2, MOST_HASTE_MPS = 0.7, 2.5  # A hidden subject may have broken into a run.
 TRAVELLING_MPS = 0.8  # Any slower, a subject's heading is noise.
 SMOOTHING_S = 1.0  # Of the feed-forward, whose every wobble would tilt the camera,
 MANOEUVRE_MPS = 1.0  # but less and less for a change in the subject's velocity beyond this.
@@ -90,15 +91,22 @@ class FollowLaw:
         return velocity_mps
 
     def retreat_ned_mps(
-        self, settings: FollowSettings, here_m: Vec3, subject_ned_m: Vec3, subject_mps: Vec3
+        self,
+        settings: FollowSettings,
+        here_m: Vec3,
+        subject_ned_m: Vec3,
+        subject_mps: Vec3,
+        unseen_s: float,
     ) -> Vec3 | None:
         """Straight back from a subject that was being followed and is coming too near."""
         outward, range_m = level_direction(here_m - subject_ned_m)
         coming_mps = float(subject_mps @ outward)
         if self._distance_m is None or coming_mps < TRAVELLING_MPS:
             return None
+        gained_mps = min(HASTENING_MPS2 * unseen_s, MOST_HASTE_MPS)
         range_error_m = (settings.distance_m or self._distance_m) - range_m
-        outward_mps = coming_mps + RANGE_GAIN_PER_S * range_error_m
+        outward_mps = coming_mps + gained_mps
+        outward_mps += RANGE_GAIN_PER_S * (range_error_m + gained_mps * unseen_s / 2)
         return outward_mps * outward if outward_mps > 0 else None
 
     def _swing_mps(

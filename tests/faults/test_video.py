@@ -72,8 +72,19 @@ def test_a_hidden_subject_that_was_coming_is_backed_away_from_for_five_seconds()
     assert min(moment.distance_m for moment in moments(flight)) > 17
     assert told(flight, "Backing away")
 
-    flight.run_until(19.5)
+    flight.run_until(21)
     assert np.linalg.norm(flight.vehicle.setpoints[-1].velocity_ned_mps) < 0.1
+
+
+def test_one_that_breaks_into_a_run_while_hidden_is_still_kept_away():
+    def script(time_s):
+        return 25 - 1.3 * max(time_s - 5, 0) - 2.7 * max(time_s - 13, 0), 0
+
+    flight = following("px4", script, at_s=12)
+
+    flight.hidden = lambda time_s: time_s > 12
+    flight.run_until(18)
+    assert min(moment.distance_m for moment in moments(flight)) > 15
 
 
 def test_two_seconds_under_a_tree_beside_a_look_alike_cause_no_switch():
