@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import Executor, Future
 
 import numpy as np
@@ -67,3 +70,14 @@ def test_a_real_wakeboarder_is_held_as_the_box_grows_fourfold(data, assisted):
     scored = score(np.array(boxes), np.array(states) == "tracking", truth[1:])
     assert scored.auc > 0.6
     assert scored.reported > 0.9
+
+
+def test_the_runtime_keeps_no_identifier_to_report_under(data, tmp_path):
+    script = (
+        "import sys, numpy, onboard\n"
+        "onboard.Tracker(numpy.zeros((99, 99), 'u1'), (9, 9, 30, 30), sys.argv[1])"
+    )
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "ORT_DISABLE_TELEMETRY": ""}
+    command = [sys.executable, "-c", script, data / "models/nanotrack"]
+    subprocess.run(command, env=os.environ | home, check=True)
+    assert not list(tmp_path.iterdir())
