@@ -9,5 +9,5 @@ from onboard_sim.scenario import load_scenario
 def filmed(tmp_path_factory):
     """The folder that a short simulated flight, with rendered pictures, leaves."""
     folder = tmp_path_factory.mktemp("filmed")
-    film(Flight(load_scenario("cyclist").model_copy(update={"duration_s": 11})), folder)
+    film(Flight(load_scenario("cyclist").model_copy(update={"duration_s": 15})), folder)
     return folder

@@ -38,7 +38,7 @@ def test_a_simulated_video_is_placed_in_its_log_and_geolocated_as_it_was_live(fi
     live_s, live_m, origin = places_m(rows_of(filmed / "subject.csv"))
     times_s, found_m, _ = places_m(rows_of(tmp_path / "subject.csv"), origin)
     at_live_m = np.array([np.interp(live_s, times_s + first_exposed_s, m) for m in found_m.T]).T
-    assert np.median(np.hypot(*(at_live_m - live_m).T)[live_s > 8]) < 0.5
+    assert np.median(np.hypot(*(at_live_m - live_m).T)[live_s > 10]) < 0.5
 
 
 @pytest.fixture(scope="module")

@@ -75,7 +75,7 @@ def test_a_rendered_flight_replays_exactly_into_every_output(filmed, tmp_path):
     assert replayed(filmed / "flight.mcap", tmp_path, video=True)["exact"]
 
     video = VideoReader(tmp_path / "flight.mp4")
-    assert video.frame_count / video.fps == pytest.approx(11, abs=0.3)
+    assert video.frame_count / video.fps == pytest.approx(15, abs=0.3)
     rows = rows_of(tmp_path / "subject.csv")
     assert list(rows[0])[:6] == ["time_s", "lat", "lon", "alt_m", "error_m", "state"]
     true_s, true_m, origin = places_m(rows_of(filmed / "truth.csv"), prefix="subject_")
@@ -103,8 +103,11 @@ def test_another_configuration_shows_what_it_would_have_changed(filmed, tmp_path
 def test_vision_run_again_finds_the_same_subject(filmed, tmp_path):
     summary = replayed(filmed / "flight.mcap", tmp_path, vision=True)
 
-    assert 0 < summary["most_subject_m"] < 2.5
-    assert rows_of(tmp_path / "subject.csv")[-1]["state"] == "tracking"
+    rows = rows_of(tmp_path / "subject.csv")
+    assert 0 < summary["most_subject_m"] < min(float(row["error_m"]) for row in rows)
+    assert rows[-1]["state"] == "tracking"
+    _, live_m, origin = places_m(rows_of(filmed / "subject.csv"))
+    assert np.hypot(*(places_m(rows, origin)[1][-1] - live_m[-1])) < 1  # Once calibrated.
 
 
 def test_a_box_on_the_ground_replaces_the_flights_subject(filmed, tmp_path):

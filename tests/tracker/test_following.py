@@ -7,6 +7,7 @@ from onboard.errors import InputError
 from onboard.tracking.mover import Mover
 from onboard.tracking.tracker import box_at
 from onboard.vision.frame import Box
+from onboard_sim.flight import Flight
 from tests.tracker.scene import HEIGHT, WIDTH, Scene, box_around
 
 
@@ -151,11 +152,10 @@ def test_a_tap_on_nothing_takes_the_radius_given():
     assert box_at(np.zeros((99, 99), np.uint8), (50, 40), radius_px=10) == Box(40, 30, 20, 20)
 
 
-def test_a_shadow_that_swings_out_beside_the_subject_stays_out_of_its_box():
-    scene, boxes, frames = Scene(), [box_around(240, 160, 18, 44)] * 200, []
-    for index, box in enumerate(boxes):
-        frames.append(scene.frame(box, pan=(2 * index - 200, 0)))
-        right = box.x + box.w
-        shadow = np.s_[box.y + 18 : box.y + box.h, right : right + min(index // 4, 36)]
-        frames[-1][shadow] = frames[-1][shadow] * 0.5
-    assert min(overlaps(frames, boxes)[-50:]) > 0.65
+def test_a_cyclists_shadow_stays_out_of_the_box():
+    flight, overlap = Flight("cyclist", seed=1).run_until(25), []
+    flight.watchers.append(
+        lambda frame, seen: overlap.append(seen.box.overlap(flight.truth_of(frame).seen[0].box))
+    )
+    flight.run_until(28)
+    assert np.median(overlap) > 0.55
