@@ -33,7 +33,8 @@ def publish(area: str, text: str) -> None:
     opening, closing = f"<!-- {area} -->\n", f"\n<!-- /{area} -->"
     part = re.compile(re.escape(opening) + ".*?" + re.escape(closing), re.DOTALL)
     for page in (ROOT / "docs").glob("*.md"):
-        page.write_text(part.sub(lambda _: opening + text.strip() + closing, page.read_text()))
+        if opening in (old := page.read_text()):
+            page.write_text(part.sub(lambda _: opening + text.strip() + closing, old))
 
 
 def main(areas: Annotated[list[str] | None, typer.Argument()] = None, full: bool = False) -> None:
