@@ -22,7 +22,9 @@ from onboard.vision.nanotrack import model_files
 BATCH = 16  # Frames decoded at once: trackers take turns, so that load falls on all alike.
 QUICK_CSRT_FRAMES = 32
 
-Step = Callable[[Image], tuple[Sequence[float], bool, bool]]  # Box, tracking, counts for time.
+Step = Callable[
+    [Image, float], tuple[Sequence[float], bool, bool]
+]  # Box, tracking, counts for time.
 Start = Callable[[Image, Sequence[float]], Step]
 
 _STILL = CameraMotion(None, NO_POINTS, NO_POINTS, (0, 0), None)
@@ -57,11 +59,11 @@ class Run(NamedTuple):
     ms: float
 
 
-def ours(model: Path | None, image: Image, box: Sequence[float]) -> Step:
+def ours(model: Path | None, image: Image, box: Sequence[float], timed: bool = True) -> Step:
     tracker = Tracker(image, box, model)
 
-    def step(image: Image) -> tuple[Sequence[float], bool, bool]:
-        result = tracker.update(image)
+    def step(image: Image, dt_s: float) -> tuple[Sequence[float], bool, bool]:
+        result = tracker.update(image, dt_s=dt_s if timed else None)
         return result.box, result.state == "tracking", True
 
     return step
@@ -71,7 +73,7 @@ def peer(create: Callable[[], Any], image: Image, box: Sequence[float]) -> Step:
     tracker, last = create(), [box]
     tracker.init(image, tuple(round(value) for value in box))
 
-    def step(image: Image) -> tuple[Sequence[float], bool, bool]:
+    def step(image: Image, dt_s: float) -> tuple[Sequence[float], bool, bool]:
         found, box = tracker.update(image)
         last[0] = box if found else last[0]
         return last[0], found, found
@@ -94,7 +96,8 @@ def changed(changes: dict[str, Any] | None) -> Iterator[None]:
 
 
 def race(clip: Clip, entrants: dict[str, Entrant]) -> dict[str, Run]:
-    frames = (image for _, image in VideoReader(clip.folder / "video.mp4"))
+    reader = VideoReader(clip.folder / "video.mp4")
+    frames = (image for _, image in reader)
     first, steps = next(frames), {}
     rows = {name: [(clip.truth[0], True, np.nan)] for name in entrants}
     for name, entrant in entrants.items():
@@ -107,7 +110,7 @@ def race(clip: Clip, entrants: dict[str, Entrant]) -> dict[str, Run]:
             with changed(entrant.changes):
                 for image in batch:
                     began_s = time.thread_time()
-                    box, tracking, timed = steps[name](image)
+                    box, tracking, timed = steps[name](image, 1 / reader.fps)
                     rows[name].append(
                         (box, tracking, time.thread_time() - began_s if timed else np.nan)
                     )
@@ -155,14 +158,16 @@ def ablation(name: str, runs: list[Run], default: list[Run]) -> list[str]:
 
 
 def run(data: Path | None, full: bool) -> str:
-    heading = "## Tracking one subject\n\n"
     if data is None:
-        return heading + "Skipped: it needs the labelled clips (`ONBOARD_DATA`)."
+        return "Tracking was skipped: it needs the labelled clips (`ONBOARD_DATA`)."
     cv2.setNumThreads(1)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     model = data / "models/nanotrack"
     entrants = {
         "**Default**": Entrant(partial(ours, None)),
         "**Assisted**": Entrant(partial(ours, model)),
+        "Default, without `dt_s`": Entrant(partial(ours, None, timed=False)),
+        "Assisted, without `dt_s`": Entrant(partial(ours, model, timed=False)),
         "OpenCV KCF": Entrant(partial(peer, cv2.TrackerKCF_create)),
         "OpenCV CSRT": Entrant(
             partial(peer, cv2.TrackerCSRT_create), frames=None if full else QUICK_CSRT_FRAMES
@@ -194,11 +199,12 @@ def run(data: Path | None, full: bool) -> str:
         lines += [
             "",
             "What each technique adds to the default tracker, found by taking it out. One clip",
-            "lost or kept moves a half's AUC by about 0.05.",
+            "lost or kept moves a half's AUC by about 0.05, so small differences are chance. The",
+            "default meets each frame before it is in the cache, which adds about 0.05 ms to each cost.",
             "",
             table(
                 "Technique|Drone AUC, tuning|Drone AUC, held out|OTB AUC|ms",
                 (ablation(name, runs[name], runs["**Default**"]) for name in variants),
             ),
         ]
-    return heading + "\n".join(lines)
+    return "\n".join(lines)

@@ -50,7 +50,6 @@ NETWORK_AGREES, NETWORK_OVERRULES, NETWORK_INSISTS = 0.7, 0.95, 0.985
 NETWORK_GAIN = 0.6
 URGENT_SCORE = 0.7  # Below it the network is asked as often as its allowance lasts.
 URGENT_PEAK = 0.4  # So it is when colour alone holds the box.
-RESCUE_FRAMES = 6  # For this long, its word alone ends a doubt about an unbroken trail.
 
 
 class Expected(NamedTuple):
@@ -250,9 +249,6 @@ class Tracker:
             trail.correct(image, opinion.centre, opinion.size, gain)
         if search is not None and opinion.score > NETWORK_INSISTS:
             search.hint = opinion
-            suspect = self._grounded or self._crowd.is_rival(trail.box)
-            if agrees and search.frames <= RESCUE_FRAMES and not suspect:
-                self._search = None
 
     def _result(self, score: float) -> Result:
         box, confidence, search = self._trail.box, min(max(score, 0.0), 1.0), self._search
