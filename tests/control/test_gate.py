@@ -5,6 +5,8 @@ import pytest
 
 from onboard.control.gate import LEASH_M, Gate, Wish
 from onboard.geometry.frames import vec3, wrap_pi
+from onboard_sim.vehicle import Received
+from onboard_sim.violations import of_setpoints
 from tests.control.flying import DT_S, LIMITS, RUN_ON, bounds, obeying, pose_at
 
 
@@ -132,3 +134,17 @@ def test_without_a_pose_it_sends_no_position_and_brakes():
 
     assert setpoint.position_ned_m is None
     assert gate.at_rest
+
+
+@pytest.mark.parametrize("late_s", [0.15, 0.22, 0.29])
+@pytest.mark.parametrize("east_mps", [0, -8])
+def test_a_late_step_does_not_jerk(late_s, east_mps):
+    for late_tick in range(10, 40):
+        gate, time_s, sent = Gate(LIMITS, pose_at((0, 0, -20))), 0.0, []
+        for tick in range(late_tick + 12):
+            dt_s, time_s = (late_s, time_s + late_s) if tick == late_tick else (DT_S, time_s + DT_S)
+            wish = Wish(vec3(0, 8 if tick < late_tick else east_mps, 0))
+            made = gate.step(wish, obeying(gate.setpoint), bounds(), dt_s)
+            asked = made.position_ned_m, made.velocity_ned_mps, None, made.yaw_rad, None
+            sent.append(Received(time_s, "guided", *asked, False))
+        assert not list(of_setpoints(sent))
