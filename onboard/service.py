@@ -122,6 +122,7 @@ class Service:
                 self._companion.receive(data, now_s)
                 if now_s >= due_s:
                     decision = self._decide(now_s)
+                    self._shedding.control_late_s = time.monotonic() - due_s
                     due_s = max(due_s + PERIOD_S, now_s + PERIOD_S / 2)
                 data = self._companion.drain()
             self._transport.send(self._signer.signed(data) if self._signer else data)

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 BUSY, CALM = 0.7, 0.35  # Shares of the frame period that the vision thread takes.
+FULL_LATENESS_S = 0.015  # Decisions this late count as a full load, whatever vision takes.
 SMOOTHING_S = 0.5
 SHED_AFTER_S = 1.0
 FIRST_PATIENCE_S, LONGEST_PATIENCE_S = 5.0, 120.0
@@ -20,6 +21,7 @@ class Shed(IntEnum):
 class Shedding:
     def __init__(self) -> None:
         self.level = Shed.NOTHING
+        self.control_late_s = 0.0  # The last decision's.
         self._load = 0.0
         self._since_s: float | None = None
         self._patience_s = FIRST_PATIENCE_S
@@ -32,7 +34,8 @@ class Shedding:
 
     def note(self, busy_s: float, period_s: float, now_s: float) -> Shed:
         """`busy_s` is wall time, so that it counts the wait for a processor that others hold."""
-        load = min(busy_s / period_s, 2.0)  # One long pause is not an overload.
+        load = max(busy_s / period_s, self.control_late_s / FULL_LATENESS_S)
+        load = min(load, 2.0)  # One long pause is not an overload.
         self._load += min(period_s / SMOOTHING_S, 1.0) * (load - self._load)
         if self._since_s is None or CALM <= self._load <= BUSY:
             self._since_s = now_s

@@ -26,6 +26,14 @@ def test_it_sheds_in_order_and_restores_in_reverse():
     assert changes(history) == [*shed, Shed.RECORDING, Shed.PREVIEW, Shed.NOTHING]
 
 
+def test_late_decisions_shed_work_even_while_vision_keeps_up():
+    shedding = Shedding()
+    shedding.control_late_s = 0.03
+    history = [shedding.note(0.2 * PERIOD_S, PERIOD_S, tick * PERIOD_S) for tick in range(150)]
+
+    assert changes(history) == [Shed.PREVIEW, Shed.RECORDING, Shed.DETECTION]
+
+
 def test_one_long_pause_sheds_nothing():
     assert changes(levels(lambda time_s, _: 60 if 3 <= time_s < 3.03 else 0.2, 10)) == []
 
