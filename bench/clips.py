@@ -36,14 +36,17 @@ def load_clips(data: Path) -> list[Clip]:
     ]
 
 
+def overlaps(boxes: NDArray, truth: NDArray) -> NDArray:
+    """Intersection over union of rows that start with x, y, w and h. The two broadcast."""
+    low = np.maximum(boxes[..., :2], truth[..., :2])
+    high = np.minimum(boxes[..., :2] + boxes[..., 2:4], truth[..., :2] + truth[..., 2:4])
+    shared = (high - low).clip(0).prod(axis=-1)
+    return shared / (boxes[..., 2:4].prod(axis=-1) + truth[..., 2:4].prod(axis=-1) - shared)
+
+
 def score(boxes: NDArray, tracking: NDArray, truth: NDArray) -> Score:
     shown = np.isfinite(truth[:, 0])
-    low = np.maximum(boxes[:, :2], truth[:, :2])
-    high = np.minimum(boxes[:, :2] + boxes[:, 2:], truth[:, :2] + truth[:, 2:])
-    shared = (high - low).clip(0).prod(axis=1)
-    overlap = np.nan_to_num(
-        shared / (boxes[:, 2:].prod(axis=1) + truth[:, 2:].prod(axis=1) - shared)
-    )
+    overlap = np.nan_to_num(overlaps(boxes, truth))
     miss_px = np.hypot(*(boxes[:, :2] + boxes[:, 2:] / 2 - truth[:, :2] - truth[:, 2:] / 2).T)
     return Score(
         float(np.mean(miss_px[shown] <= 20)),

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from bench.clips import overlaps
 from onboard.tracking.mover import Mover
 from onboard_sim.renderer import Seen
+from onboard_sim.routes import Route
 from onboard_sim.world import World
 
 LEAST_PX, LEAST_VISIBLE, LEAST_MPS = 10, 0.7, 0.5
@@ -18,11 +21,13 @@ def rows_of(movers: Sequence[Mover]) -> NDArray:
     return np.reshape([[*mover.box, mover.id] for mover in movers], (-1, 5))
 
 
-def overlaps(boxes: NDArray, truth: NDArray) -> NDArray:
-    low = np.maximum(boxes[:, None, :2], truth[:, :2])
-    high = np.minimum(boxes[:, None, :2] + boxes[:, None, 2:4], truth[:, :2] + truth[:, 2:4])
-    shared = (high - low).clip(0).prod(axis=2)
-    return shared / (boxes[:, None, 2:4].prod(axis=2) + truth[:, 2:4].prod(axis=1) - shared)
+def emptied(world: World) -> World:
+    """The same scenery, with everyone taken out of it."""
+    empty = World(world.scenario, world.seed)
+    empty.scenery = world.scenery
+    nowhere = Route.scripted(lambda _: (1e4, 1e4), world.scenario.duration_s)
+    empty.movers[:] = [replace(empty.subject, route=nowhere)]
+    return empty
 
 
 def hits(boxes: NDArray, truth: NDArray) -> NDArray:
@@ -44,7 +49,7 @@ class Tally:
 
     def add(self, boxes: NDArray, seen: Sequence[Seen], time_s: float) -> None:
         truth = np.reshape([each.box for each in seen], (-1, 4))
-        overlap = overlaps(boxes, truth)
+        overlap = overlaps(boxes[:, None], truth)
         worth = hits(boxes, truth) * (1 + overlap)
         rows, columns = linear_sum_assignment(worth, maximize=True)
         rows, columns = (each[worth[rows, columns] > 0] for each in (rows, columns))

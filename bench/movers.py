@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,16 @@ import motmetrics
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.clips import overlaps
 from bench.markdown import table
 from bench.mover_peers import Mog2, SparseFlow
-from bench.mover_scores import LEAST_PX, Tally, hits, overlaps, rows_of
+from bench.mover_scores import LEAST_PX, Tally, emptied, hits, rows_of
 from onboard.files.video import VideoReader
 from onboard.tracking.detector import MotionDetector
 from onboard.vision.frame import Image
 from onboard_sim.camera import FPS, Camera
 from onboard_sim.flight import Flight
-from onboard_sim.routes import Route
 from onboard_sim.surface import read_photo
-from onboard_sim.world import World
 
 DRONE_CLIPS = (
     *(f"dtb70_{name}" for name in ("Animal3", "BMX3", "Gull1")),
@@ -92,12 +90,7 @@ at {by_clip[worst, 0, 0]:.2f}. All ten were in view when its constants were chos
 def filmed(data: Path, seed: int, seconds: float, empty: bool) -> Tally:
     """The aircraft follows noisy boxes, while a camera on it films for the detector."""
     flight = Flight(SCENARIOS[seed % 4], ("ardupilot", "px4")[seed % 2], seed, boxes=True)
-    world = flight.world
-    if empty:  # The same scenery, with everyone taken out of it.
-        world = World(world.scenario, seed)
-        world.scenery = flight.world.scenery
-        nowhere = Route.scripted(lambda _: (1e4, 1e4), world.scenario.duration_s)
-        world.movers[:] = [replace(world.subject, route=nowhere)]
+    world = emptied(flight.world) if empty else flight.world
     photo, texel_m = GROUNDS[(seed + seed // 4) % 2]
     camera = Camera(
         world, photo=read_photo(data / "files/orthophotos" / photo), photo_texel_m=texel_m
@@ -153,7 +146,7 @@ def mot_scores(boxes: list[NDArray], truth: NDArray) -> str:
     events = motmetrics.MOTAccumulator(auto_id=True)
     for index, found in enumerate(boxes):
         true = truth[(truth[:, 0] == index + 1) & (truth[:, 6] != 0)]
-        misfit = 1 - overlaps(true[:, 2:6] - (1, 1, 0, 0), found)
+        misfit = 1 - overlaps(true[:, None, 2:6] - (1, 1, 0, 0), found)
         events.update(true[:, 1], found[:, 4], np.where(misfit > 0.5, np.nan, misfit))
     scores = motmetrics.metrics.create().compute(events, metrics=["mota", "idf1"])
     return "{:.3f} / {:.3f}".format(*scores.iloc[0])

@@ -14,7 +14,7 @@ from onboard.tracking.pool import Pool
 from onboard.tracking.track import edges, length_of
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
 from onboard.vision.finder import Candidates, Finder
-from onboard.vision.frame import Box, Image
+from onboard.vision.frame import USUAL_DT_S, Box, Image
 from onboard.vision.ground_flow import GroundFlow, ground_flow
 from onboard.vision.mixture import MixtureSettings
 from onboard.vision.silhouettes import silhouettes
@@ -24,7 +24,6 @@ __all__ = ["MixtureSettings", "MotionDetector", "Mover", "warm_up"]
 # A moving camera's view of the ground changes, so its background has to be learnt faster.
 MOVING = MixtureSettings(2, learning_rate_per_s=1.0, background_share=0.6, drift_rate_per_s=2.0)
 FIXED = MixtureSettings(3, learning_rate_per_s=0.15, background_share=0.7, drift_rate_per_s=0.3)
-USUAL_DT_S = 1 / 30
 # Under a larger box, a moving camera's background would go stale and feed the box's growth.
 LARGEST_HELD_PX = 22.0
 LONGEST_WAIT_S, SLOW_PX = 0.11, 5.0

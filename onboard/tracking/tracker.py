@@ -22,7 +22,7 @@ from onboard.tracking.tap import box_at
 from onboard.tracking.trail import Trail, box_of, in_frame
 from onboard.vision.appearance import MIN_SIDE_PX
 from onboard.vision.camera_motion import ROUGH, CameraMotion, CameraMotionEstimator
-from onboard.vision.frame import Box, Image
+from onboard.vision.frame import USUAL_DT_S, Box, Image
 from onboard.vision.patch import Pair
 from onboard.vision.reduce import check_image
 
@@ -30,7 +30,6 @@ __all__ = ["Expected", "Result", "State", "Tracker", "box_at", "warm_up"]
 
 State = Literal["tracking", "coasting", "lost"]
 
-USUAL_DT_S = 1 / 30
 LOST_AFTER_S = 1.0
 STALE_TRAIL_FRAMES = 15  # In doubt for longer, it is a worse guess than any candidate.
 COAST_S = 1.0  # The time constant with which a hidden subject is assumed to slow.

@@ -84,14 +84,6 @@ class CameraMotionEstimator:
         )
 
 
-def warm_up() -> None:
-    """Load or compile the kernels, so that the first real frame does not wait for them."""
-    estimator = CameraMotionEstimator()
-    texture = np.random.default_rng(0).integers(0, 256, (90, 160), np.uint8)
-    for _ in range(2):
-        estimator.update(texture)
-
-
 def _search(
     previous: list[Image], current: list[Image], guess: Homography, grid: Points
 ) -> _Fit | None:

@@ -65,7 +65,7 @@ def judge(
             plain = np.log(blob.area / 100) + 2 * np.log(blob.sigmas / 6 + 0.01)
             evidence = 0.6 * evidence + plain + 0.5
         elif evidence > HOPELESS and blob.area > 40:
-            _trim(blob, blob.ring, min(0.45 * strangest, 20.0), planes, labels)
+            _trim(blob, min(0.45 * strangest, 20.0), planes, labels)
         blob.evidence = evidence
 
 
@@ -160,7 +160,7 @@ def _best_still_match(costs: Any, parallax_x: float, parallax_y: float) -> float
 
 
 @njit(cache=True, nogil=True)
-def _trim(blob: Any, ring: Any, strange: float, planes: Image, labels: Any) -> None:
+def _trim(blob: Any, strange: float, planes: Image, labels: Any) -> None:
     """Shrink a box to its strange colours, leaving out wakes and ground just uncovered."""
     left, top = int(blob.box[0]), int(blob.box[1])
     right, bottom = int(blob.box[2]), int(blob.box[3])
@@ -169,7 +169,7 @@ def _trim(blob: Any, ring: Any, strange: float, planes: Image, labels: Any) -> N
     for y in range(top, bottom, step):
         for x in range(left, right, step):
             luma, red, blue = planes[0, y, x], planes[1, y, x], planes[2, y, x]
-            if labels[y, x] == blob.label and strangeness(ring, luma, red, blue) > strange:
+            if labels[y, x] == blob.label and strangeness(blob.ring, luma, red, blue) > strange:
                 counts[0, (x - left) // step] += 1
                 counts[1, (y - top) // step] += 1
     if counts[0].sum() < 6:

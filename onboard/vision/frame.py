@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]  # Grey, BGR or BGRx.
+USUAL_DT_S = 1 / 30  # Between frames that come without times.
 
 
 class Box(NamedTuple):

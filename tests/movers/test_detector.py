@@ -1,16 +1,13 @@
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
 
-from bench.mover_scores import Tally, rows_of
+from bench.mover_scores import Tally, emptied, rows_of
 from onboard import MotionDetector
 from onboard.errors import InputError
 from onboard.vision.frame import Box
 from onboard_sim.camera import Camera
 from onboard_sim.rail import trailing
-from onboard_sim.routes import Route
 from onboard_sim.scenario import load_scenario
 from onboard_sim.world import World
 from tests.tracker.scene import HEIGHT, WIDTH, Scene, box_around, sprite
@@ -177,11 +174,8 @@ def test_bad_input_is_named():
 
 @pytest.mark.parametrize("anyone", [True, False])
 def test_among_trees_and_buildings_only_movers_are_found(anyone):
-    world = World(load_scenario("cyclist"), 7)
-    flown = World(world.scenario, 7)
-    world.scenery = flown.scenery
-    if not anyone:
-        world.movers[:] = [replace(world.subject, route=Route.scripted(lambda _: (1e4, 1e4), 65))]
+    flown = World(load_scenario("cyclist"), 7)
+    world = flown if anyone else emptied(flown)
     camera, detector, tally = Camera(world), MotionDetector(), Tally(world)
     for time_s in 20 + np.arange(150) / 30:
         shot = camera.shoot(time_s, lambda at_s: trailing(flown, at_s))
