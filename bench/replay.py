@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 from pymavlink import mavutil
 
+from bench.markdown import table
 from onboard.flights.logs import read_log
-from onboard.flights.recorder import Recorder
 from onboard.geometry.geodesy import Origin
 from onboard_sim.camera import FPS
 from onboard_sim.filming import LOG_EPOCH_S, film
 from onboard_sim.flight import Flight
+from onboard_sim.results import AUTOPILOT_NAMES
 from onboard_sim.scenario import load_scenario
 from tests.flights import made_logs
 
@@ -31,6 +32,8 @@ the mount; a frame is 33 ms, and the distance is the median after 10 s. The logs
 # Every frame is recorded, where the default keeps one in three.
 EVERY_FRAME = {"record.fps": FPS, "record.max_gb_per_hour": 10}
 SELECTED_S = 2.5
+PLANS = [("cyclist", "ardupilot"), ("car", "px4"), ("walker", "px4"), ("hills", "ardupilot")]
+PLANS += [("approach", "px4"), ("occlusion", "ardupilot")]
 # Peak memory counts that of the process forked from, so a small one starts the command.
 LAUNCHER = """import os, sys
 _, status, use = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, sys.argv[1:]), 0)
@@ -76,46 +79,39 @@ def exported(folder: Path, early_s: float) -> tuple[float, float, float, float]:
     return summary["offset_s"] - early_s - 1 / FPS, float(np.median(apart_m)), cpu_s, memory_mb
 
 
-def flights(scratch: Path, full: bool) -> list[str]:
-    seconds = 60 if full else 20
-    speeds = ["| Replay | Times real time | Peak memory |", "|---|---|---|"]
-    places = ["| Flight | Offset | Found within | From the live result |", "|---|---|---|---|"]
+def filmed(folder: Path, name: str, autopilot: str, seed: int, seconds: float, **config) -> Path:
+    folder.mkdir()
+    scenario = load_scenario(name).model_copy(update={"duration_s": seconds})
+    film(Flight(scenario, autopilot, seed, config), folder)
+    return folder
 
-    def speed(name: str, flown_s: float, cpu_s: float, memory_mb: float) -> None:
-        speeds.append(f"| {name} | {flown_s / cpu_s:.1f} | {memory_mb:.0f} MB |")
 
-    plans = [("cyclist", "ardupilot"), ("car", "px4"), ("walker", "px4"), ("hills", "ardupilot")]
-    for seed, (name, autopilot) in enumerate(plans if full else plans[:1]):
-        (folder := scratch / name).mkdir()
-        scenario = load_scenario(name).model_copy(update={"duration_s": seconds})
-        film(Flight(scenario, autopilot, seed, None if seed else EVERY_FRAME), folder)
+def speeds(scratch: Path, full: bool) -> str:
+    rows = []
+    for seconds in (20, 200) if full else (20,):
+        folder = filmed(scratch / f"{seconds}", "cyclist", "ardupilot", 0, seconds, **EVERY_FRAME)
+        summary, *recorded = replay(folder / "flight.mcap")
+        uses = {
+            f"Its results ({'exact' if summary['exact'] else 'NOT exact'})": recorded,
+            "Its pictures, with `--vision`": replay(folder / "flight.mcap", "--vision")[1:],
+            "Video and .tlog": exported(folder, 30)[2:],
+        }
+        rows += [
+            (f"{seconds} s", source, f"{cpu_s:.1f}", f"{seconds / cpu_s:.1f}", f"{memory_mb:.0f}")
+            for source, (cpu_s, memory_mb) in uses.items()
+        ]
+    return table("Flight|Replayed from|Seconds|Times real time|Peak memory, MB", rows)
+
+
+def places(scratch: Path, full: bool) -> str:
+    rows = []
+    for seed, (name, autopilot) in enumerate(PLANS if full else PLANS[:1]):
+        folder = filmed(scratch / name, name, autopilot, seed, 60 if full else 20)
         early_s = np.random.default_rng(seed).uniform(0, 60)
-        error_s, apart_m, *use = exported(folder, early_s)
-        places.append(
-            f"| `{name}`, {autopilot} | {early_s:.1f} s | {abs(error_s) * 1e3:.0f} ms "
-            f"| {apart_m:.2f} m |"
-        )
-        if seed == 0:
-            summary, *recorded = replay(folder / "flight.mcap")
-            exact = "exact" if summary["exact"] else "NOT exact"
-            speed(f"Recording, {seconds} s, from its results ({exact})", seconds, *recorded)
-            speed(
-                "The same, with vision again",
-                seconds,
-                *replay(folder / "flight.mcap", "--vision")[1:],
-            )
-            speed("The same, from video and .tlog", seconds, *use)
-
-    for flown_s in (60, 600) if full else ():
-        scenario = load_scenario("walker").model_copy(update={"duration_s": flown_s})
-        flight = Flight(scenario, boxes=True)
-        with Recorder(flight.config, scratch / "long.mcap") as recorder:
-            flight.journals.append(recorder.journal)
-            flight.run()
-        speed(
-            f"Recording without pictures, {flown_s} s", flown_s, *replay(scratch / "long.mcap")[1:]
-        )
-    return [*speeds, "", *places]
+        error_s, apart_m, *_ = exported(folder, early_s)
+        figures = f"{early_s:.1f} s", f"{abs(error_s) * 1e3:.0f} ms", f"{apart_m:.2f} m"
+        rows.append((f"`{name}`", AUTOPILOT_NAMES[autopilot], *figures))
+    return table("Flight|Autopilot|Offset|Found within|From the live result", rows)
 
 
 def cpu_s(read: Callable[[Path], object], path: Path) -> float:
@@ -133,12 +129,8 @@ def read_with_pymavlink(path: Path) -> None:
     log.close()
 
 
-def logs(scratch: Path, full: bool) -> list[str]:
-    seconds = 3600 if full else 600
-    lines = [
-        f"| A log of {seconds // 60} minutes | Size | onboard | pymavlink |",
-        "|---|---|---|---|",
-    ]
+def logs(scratch: Path, full: bool) -> str:
+    seconds, rows = 3600 if full else 600, []
     bulk = {
         ".tlog": {"filler": 12},
         ".bin": {"filler": 30},
@@ -152,11 +144,11 @@ def logs(scratch: Path, full: bool) -> list[str]:
         path.write_bytes(make(seconds, **bulk.get(suffix, {})))
         peer = f"{cpu_s(read_with_pymavlink, path):.2f} s" if suffix in (".tlog", ".bin") else ""
         size_mb = path.stat().st_size / 1e6
-        lines.append(f"| {suffix} | {size_mb:.0f} MB | {cpu_s(read_log, path):.2f} s | {peer} |")
-    return lines
+        rows.append((suffix, f"{size_mb:.0f} MB", f"{cpu_s(read_log, path):.2f} s", peer))
+    return table(f"A log of {seconds // 60} minutes|Size|onboard|pymavlink", rows)
 
 
 def run(data: Path | None, full: bool) -> str:
     with TemporaryDirectory() as scratch:
-        tables = [*flights(Path(scratch), full), "", *logs(Path(scratch), full)]
-    return "\n".join(["## Replay", "", METHOD, "", *tables])
+        tables = [part(Path(scratch), full) for part in (speeds, places, logs)]
+    return "\n\n".join(["## Replay", METHOD, *tables])

@@ -14,6 +14,7 @@ from onboard.files.output import replacing
 from onboard.vision.frame import Image
 
 MAX_SIDE_PX = 8192
+KEPT_BYTES = 33_000_000  # Just under the most that it will.
 ASSUMED_FPS = 30.0  # For the rare stream that states no rate.
 # Keyed by the display matrix's anticlockwise quarter turns.
 TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
@@ -49,6 +50,9 @@ class VideoReader:
         self.size = (first.height, first.width) if self._turns % 2 else self._stored_size
 
     def __iter__(self) -> Iterator[tuple[float, Image]]:
+        # glibc keeps freed blocks up to the largest it has seen. Faulting each frame in afresh
+        # would cost a third of the reading.
+        np.empty(KEPT_BYTES, np.uint8)
         start_s, time_s = None, -1 / self.fps
         for frame in self._frames():
             if start_s is None:

@@ -44,6 +44,16 @@ def snap(points: NDArray[Any]) -> Points:
     return (np.floor(points) + 0.5).astype(np.float32)
 
 
+@njit(forceinline=True)
+def _overshoot_px(shift_px: float, frequency_squared: float) -> float:
+    """Linear interpolation moves fine detail too little, so a shift is drawn toward half a pixel.
+
+    It is only a hundredth of a pixel, but lasts as long as the speed does, and passes for a slope.
+    """
+    part = shift_px - np.floor(shift_px)
+    return part * (1 - part) * (1 - 2 * part) / 6 * min(frequency_squared, 1.5)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _refine(
     previous: Image, current: Image, points: Points, flow: Points, error_px: Any, scale: float
@@ -66,11 +76,21 @@ def _refine(
         corner = top * width + left
 
         sum_x = sum_y = sum_xx = sum_xy = sum_yy = sum_value = sum_power = lanes(0)
+        bend_x = bend_y = lanes(0)
         for row in range(ROWS):
             at, weight = corner + row * width, load(WEIGHTS, row * SIDE)
-            gx = 0.5 * (load(previous, at + 1) - load(previous, at - 1))
-            gy = 0.5 * (load(previous, at + width) - load(previous, at - width))
-            value = load(previous, at)
+            value, east, south = (
+                load(previous, at),
+                load(previous, at + 1),
+                load(previous, at + width),
+            )
+            gx, gy = (
+                0.5 * (east - load(previous, at - 1)),
+                0.5 * (south - load(previous, at - width)),
+            )
+            half_x, half_y = east - value - gx, south - value - gy  # Of the second derivatives.
+            bend_x += weight * half_x * half_x
+            bend_y += weight * half_y * half_y
             store(slope_x, row * SIDE, weight * gx)
             store(slope_y, row * SIDE, weight * gy)
             sum_x += weight * gx
@@ -116,6 +136,9 @@ def _refine(
             if step_x * step_x + step_y * step_y < (0.001 if finest else 0.05):
                 break
         if mismatch < 0.5 * contrast:
+            if finest:
+                dx -= _overshoot_px(dx, 3 * total(bend_x) / xx)
+                dy -= _overshoot_px(dy, 3 * total(bend_y) / yy)
             flow[point, 0], flow[point, 1] = dx / scale, dy / scale
             # Neighbouring pixels share their noise, so a patch holds about 30 free samples.
             error_px[point] = np.sqrt((max(mismatch, 0.0) + 0.1) / (30 * weakest))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from onboard.errors import InputError
-from onboard.flights.footage.synchronise import PictureMotion, align
+from onboard.flights.footage.motion import PictureMotion
+from onboard.flights.footage.synchronise import align
 from onboard.flights.footage.telemetry import Supplied, Telemetry
 from onboard.flights.logs.log import FlightLog, Series
 from onboard.geometry.frames import MOUNT_FROM_CAM, euler_from_rotation, rotation_from_euler
@@ -23,21 +24,22 @@ GRID_PX = np.stack(np.meshgrid(np.linspace(80, 1200, 7), np.linspace(200, 680, 5
 class Wander:
     """Smooth random angles and positions."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, sway=1.0):
         rng = np.random.default_rng(seed)
         self.rates, self.phases = rng.uniform(0.1, 3, (6, 12)), rng.uniform(0, 7, (6, 12))
         self.sizes = np.array([0.02, 0.02, 0.05, 0.4, 0.4, 0.05])[:, None] / self.rates
+        self.sizes[:3] *= sway
 
     def __call__(self, time_s):
         values = (self.sizes * np.sin(self.rates * time_s + self.phases)).sum(axis=1)
         return np.add(values[:3], (0, 0, 3.1)), np.add(values[3:], (-4 * time_s, 0, -25))
 
 
-def logged(flight, seconds, rate_hz=10, gimbal=False):
+def logged(flight, seconds, rate_hz=10, gimbal=False, noise_rad=0.003):
     rng = np.random.default_rng(0)
     time_s = np.arange(0, seconds, 1 / rate_hz)
     angles, places = map(np.array, zip(*map(flight, time_s), strict=True))
-    angles = (angles + rng.normal(0, 0.003, angles.shape) + math.pi) % math.tau - math.pi
+    angles = (angles + rng.normal(0, noise_rad, angles.shape) + math.pi) % math.tau - math.pi
     position = Series.of(time_s, *np.array([ORIGIN.geodetic(p) for p in places]).T, -places[:, 2])
     if gimbal:
         looking = Series.of(time_s, *(angles - (0, 0.7, 0)).T, True)
@@ -83,6 +85,17 @@ def test_a_gimbals_angles_serve_as_well():
     assert found.is_sure and found.offset_s == pytest.approx(31.0, abs=1 / 60)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steady_gimbals_noisy_angles_do_not_pull_the_offset(seed):
+    flight, offset_s = Wander(seed, sway=0.1), 9 + seed / 60
+    log = logged(flight, 45, rate_hz=50, gimbal=True, noise_rad=math.radians(0.3))
+    picture = filmed(flight, offset_s, tilt_rad=-0.7, seconds=25)
+
+    found = align(picture, Telemetry(log, Supplied(), None), (0, 0, 0), None)
+
+    assert abs(found.offset_s - offset_s) < min(1 / 60, 4 * found.offset_sigma_s)
+
+
 def test_the_ends_of_a_log_do_not_pull_the_offset():
     flight = Wander(2)
     log = logged(flight, 45, gimbal=True)
@@ -114,6 +127,16 @@ def seen_from(telemetry, time_s=7.0):
     ground_m = telemetry.ground.down_m(*pose.position_ned_m[:2])
     angles_deg = np.degrees(euler_from_rotation(pose.ned_from_gimbal)[1:])
     return ground_m - pose.position_ned_m[2], telemetry.origin.alt_msl_m - ground_m, *angles_deg
+
+
+@pytest.mark.parametrize("rate_hz", [0.7, 10])
+def test_velocities_on_a_clock_of_their_own_are_not_held_back(rate_hz):
+    time_s = np.arange(-1.3, 11, 1 / rate_hz)
+    log = bare_log(height_m=25, velocity_ned_mps=Series.of(time_s, 2 * time_s, 0, 0))
+
+    poses = Telemetry(log, Supplied(**POINTING), None).poses_around(5.0)
+
+    assert poses.at(5.0).velocity_ned_mps[0] == pytest.approx(10)
 
 
 POINTING = {"heading_deg": 80.0, "pitch_deg": -35.0}

@@ -13,6 +13,7 @@ from onboard.eye import Eye
 from onboard.files.calibration import read_calibration
 from onboard.files.terrain import load_terrain
 from onboard.files.video import VideoReader
+from onboard.flights.footage.motion import PictureMotion
 from onboard.flights.footage.synchronise import Angles
 from onboard.flights.footage.telemetry import Supplied, Telemetry
 from onboard.flights.footage.timing import settle
@@ -78,8 +79,9 @@ def replay_footage(
         mount_deg = mount.roll_deg, mount.pitch_deg, mount.yaw_deg
     elif mount_deg is None and has_gimbal:
         mount_deg = 0.0, 0.0, 0.0
+    picture = PictureMotion(lens, mount.rolling_shutter_s)
     timing = settle(
-        reader, lens, log, telemetry, footage.offset_s, mount_deg, counter("Synchronising")
+        reader, picture, log, telemetry, footage.offset_s, mount_deg, counter("Synchronising")
     )
     mount = mount.model_copy(
         update=dict(zip(("roll_deg", "pitch_deg", "yaw_deg"), timing.mount_deg, strict=True))

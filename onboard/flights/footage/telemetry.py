@@ -166,8 +166,12 @@ def _require_complete(log: FlightLog, supplied: Supplied, terrain: Terrain | Non
 def _with_velocity(ned_m: Series, log: FlightLog, is_logged: bool) -> Series:
     """Add the log's velocities, or else smooth the positions and differentiate them."""
     time_s = ned_m.time_s
-    if is_logged and len(log.velocity_ned_mps):
-        return Series.of(time_s, *ned_m.values.T, *log.velocity_ned_mps.held_at(time_s).T)
+    if is_logged and len(velocity := log.velocity_ned_mps):
+        at_s = velocity.time_s if velocity.rate_hz > ned_m.rate_hz else time_s
+        both = np.hstack([series.at(at_s, MAX_GAP_S) for series in (ned_m, velocity)])
+        motion = Series(at_s, both).in_order(6)
+        if len(motion) >= 0.9 * np.isfinite(both[:, 0]).sum() > 0:  # Else velocities stop early.
+            return motion
     # DJI repeats a position until the next one comes, and may round it to 11 m.
     steps_m = np.abs(np.diff(ned_m.values[:, 0]))
     coarse = steps_m.any() and steps_m[steps_m > 0].min() > 10

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 from onboard.errors import InputError
 from onboard.files.video import VideoReader
-from onboard.flights.footage.synchronise import Alignment, Angles, PictureMotion, align
+from onboard.flights.footage.motion import PictureMotion
+from onboard.flights.footage.synchronise import Alignment, Angles, align
 from onboard.flights.footage.telemetry import Telemetry
 from onboard.flights.logs.log import FlightLog
-from onboard.geometry.lens import Lens
 from onboard.vision.camera_motion import CameraMotionEstimator
 
 FIRST_LOOK_S = 20.0  # Doubled until the answer is clear, so a long video is not read twice.
 LAST_LOOK_S = 640.0
-CLEAR_SIGMA_S = 0.008
+CLEAR_SIGMA_S = 0.006
 CLEAR_MOUNT_DEG = 0.7
 USABLE_MOUNT_DEG = 3.0
 SPAN_TOLERANCE_S = 2.0
@@ -30,7 +30,7 @@ class Timing:
 
 def settle(
     video: VideoReader,
-    lens: Lens,
+    picture: PictureMotion,
     log: FlightLog,
     telemetry: Telemetry,
     offset_s: float | None,
@@ -44,7 +44,7 @@ def settle(
     if offset_s is not None and mount_deg is not None:
         return Timing(offset_s, mount_deg, sentence)
 
-    found = _measure(video, lens, telemetry, offset_s, mount_deg, on_frame)
+    found = _measure(video, picture, telemetry, offset_s, mount_deg, on_frame)
     if offset_s is None and found and found.is_sure:
         offset_s = found.offset_s
         sentence = (
@@ -75,13 +75,13 @@ def settle(
 
 def _measure(
     video: VideoReader,
-    lens: Lens,
+    picture: PictureMotion,
     telemetry: Telemetry,
     offset_s: float | None,
     mount_deg: Angles | None,
     on_frame: Callable[[], None],
 ) -> Alignment | None:
-    estimator, picture = CameraMotionEstimator(keep_picture=False), PictureMotion(lens)
+    estimator = CameraMotionEstimator(keep_picture=False)
     look_s, previous_s = FIRST_LOOK_S, None
     for time_s, image in video:
         motion = estimator.update(image)

@@ -49,6 +49,15 @@ class Series:
     def rate_hz(self) -> float:
         return float(1 / np.median(np.diff(self.time_s))) if len(self) > 1 else 0.0
 
+    def at(self, time_s: Floats, max_gap_s: float) -> Floats:
+        """Interpolated rows; NaN beyond the ends and across gaps."""
+        columns = [np.interp(time_s, self.time_s, each, np.nan, np.nan) for each in self.values.T]
+        rows, after = np.column_stack(columns), np.searchsorted(self.time_s, time_s)
+        steps_s = np.diff(self.time_s, prepend=self.time_s[0], append=self.time_s[-1])
+        between = time_s != self.time_s[np.minimum(after, len(self) - 1)]
+        rows[between & (steps_s[after] > max_gap_s)] = np.nan
+        return rows
+
     def held_at(self, time_s: Floats) -> Floats:
         """The newest row at each time, or the first before there is one."""
         return self.values[np.maximum(np.searchsorted(self.time_s, time_s, "right") - 1, 0)]

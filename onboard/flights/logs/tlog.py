@@ -20,6 +20,7 @@ WANTED = (
     "GPS_RAW_INT",
     "GPS2_RAW",
     "GLOBAL_POSITION_INT",
+    "LOCAL_POSITION_NED",
     "ATTITUDE",
     "ATTITUDE_QUATERNION",
     "GIMBAL_DEVICE_ATTITUDE_STATUS",
@@ -70,12 +71,12 @@ def read(path: Path) -> FlightLog:
     if len(gimbal) and not gimbal.values[:, :3].any():
         warnings.append("The gimbal's angles never leave zero, so they are not used.")
         gimbal = Series()
-    fused, attitude = tables["GLOBAL_POSITION_INT"], _attitude(tables)
+    attitude = _attitude(tables)
     return FlightLog(
         "tlog",
         (end_us - start_us) / 1e6,
         _position(tables),
-        Series.of(fused["time_s"], *(fused[axis] / 100 for axis in ("vx", "vy", "vz"))),
+        _velocity(tables),
         attitude,
         from_the_horizon(gimbal, attitude, _parameters(tables["PARAM_VALUE"])),
         warnings=tuple(warnings),
@@ -195,6 +196,13 @@ def _position(tables: dict[str, Table]) -> Series:
     lat_deg = np.where(np.any(fixed, axis=0) if fixed else True, source["lat"] / 1e7, np.nan)
     height_m = source.get("relative_alt", np.nan) / 1e3
     return Series.of(source["time_s"], lat_deg, source["lon"] / 1e7, source["alt"] / 1e3, height_m)
+
+
+def _velocity(tables: dict[str, Table]) -> Series:
+    """From whichever message comes more often."""
+    local, fused = tables["LOCAL_POSITION_NED"], tables["GLOBAL_POSITION_INT"]
+    table, unit_mps = (local, 1.0) if len(local["vx"]) > len(fused["vx"]) else (fused, 0.01)
+    return Series.of(table["time_s"], *(table[axis] * unit_mps for axis in ("vx", "vy", "vz")))
 
 
 def _parameters(table: Table) -> dict[str, float]:

@@ -33,6 +33,7 @@ GROUND_PERIOD_S = 0.05
 DATAGRAM_BYTES = 60_000
 STANDING_S = SETS_OFF_S - 1.0  # The subject sets off a second after engagement.
 STOP_WAIT_S = 12.0
+PLAINLY_VISIBLE = 0.7
 
 
 class Aircraft(Protocol):
@@ -133,8 +134,9 @@ class RealTimeFlight(ExitStack):
             (self.folder / "onboard.yaml").write_text(yaml.safe_dump(plain))
             self.start_service()
             stack.callback(lambda: self.service.kill())
-            stack.callback(gc.unfreeze)
-            gc.freeze()  # A full collection would stall the link for a third of a second.
+            # A full collection stalls the link for a third of a second, and misdates setpoints.
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(*gc.get_threshold()[:2], 2**30)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(0.001)  # So that rendering does not hold up MAVLink.
             self.push(stack.pop_all())
@@ -187,9 +189,10 @@ class RealTimeFlight(ExitStack):
 
     @property
     def subject_box(self) -> Any:
-        """Where it truly is in the newest picture, or None."""
+        """Where it truly is in the newest picture, or None if an operator could not see it."""
         seen = self.server.served[-1].seen if self.server.served else ()
-        return seen[0].box if seen and seen[0].mover == 0 else None
+        plain = seen and seen[0].mover == 0 and seen[0].visible >= PLAINLY_VISIBLE
+        return seen[0].box if plain else None
 
     def _pose_at(self, time_s: float) -> TruePose:
         with self._lock:
