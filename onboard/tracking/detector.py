@@ -1,8 +1,9 @@
 """Finds and numbers everything that moves."""
 
 from collections.abc import Sequence
+from functools import reduce
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,11 +12,11 @@ from numba import njit
 from onboard.errors import InputError
 from onboard.tracking.mover import Mover
 from onboard.tracking.pool import Pool
-from onboard.tracking.track import edges, length_of
+from onboard.tracking.track import BIRTH_FRAMES, edges, length_of
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
 from onboard.vision.finder import Candidates, Finder
 from onboard.vision.frame import USUAL_DT_S, Box, Image
-from onboard.vision.ground_flow import GroundFlow, ground_flow
+from onboard.vision.ground_flow import GroundFlow, chained, ground_flow
 from onboard.vision.mixture import MixtureSettings
 from onboard.vision.silhouettes import silhouettes
 
@@ -26,8 +27,18 @@ MOVING = MixtureSettings(2, learning_rate_per_s=1.0, background_share=0.6, drift
 FIXED = MixtureSettings(3, learning_rate_per_s=0.15, background_share=0.7, drift_rate_per_s=0.3)
 # Under a larger box, a moving camera's background would go stale and feed the box's growth.
 LARGEST_HELD_PX = 22.0
-LONGEST_WAIT_S, SLOW_PX = 0.11, 5.0
+# Between two looks: the time, the ground's mean flow, and a mover's travel in its own lengths.
+LOOK_EVERY_S, MOST_FLOW_PX, MOST_TRAVEL = 0.11, 20.0, 1.2
+LIKELY_EVIDENCE = 3.5
 MASK_EVIDENCE = 1.0  # A blob this likely is in the mask before its track is born.
+
+
+class _Unseen(NamedTuple):
+    """The newest picture, if it has not been looked at, and all that has passed since one was."""
+
+    picture: Image
+    flow: GroundFlow
+    span_s: float
 
 
 class MotionDetector:
@@ -40,8 +51,7 @@ class MotionDetector:
         self._pool = Pool(self._fixed)
         self._finder: Finder  # Made for each new scene.
         self._found: Candidates | None = None
-        self._waiting: list[CameraMotion] = []  # Frames not yet looked at.
-        self._waiting_s = 0.0
+        self._unseen: _Unseen | None = None
         self._size = 0, 0
         self._time_s = 0.0
 
@@ -55,26 +65,28 @@ class MotionDetector:
     def step(self, motions: Sequence[CameraMotion], time_s: float) -> list[Mover]:
         """As `update`, from the camera's motion in each frame since the last step."""
         dt_s = min(float(time_s - self._time_s), 0.5) if time_s > self._time_s else USUAL_DT_S
-        self._time_s, size, (height, width) = time_s, motions[-1].size, _picture(motions).shape[:2]
+        self._time_s, size, picture = time_s, motions[-1].size, motions[-1].picture
+        assert picture is not None
+        height, width = picture.shape[:2]
         if self._found is None or size != self._size:
             self._finder, self._size = Finder((height, width), self._fixed, self._settings), size
-            self._found, self._waiting, self._waiting_s = None, [], 0.0
+            self._found = self._unseen = None
             self._pool.clear()
-        flow = ground_flow(motions, height, width)
+        flow = reduce(chained, (ground_flow(motion, height, width) for motion in motions))
         self._pool.predict(flow.back, dt_s)
-        fresh = not self._waiting
-        self._waiting += motions
-        self._waiting_s += dt_s
-        if not (len(self._waiting) == 1 and self._can_wait(flow, dt_s)):
-            self._look(flow if fresh else None)
+        if before := self._unseen:
+            flow = chained(before.flow, flow)
+        self._unseen = _Unseen(picture, flow, dt_s + (before.span_s if before else 0.0))
+        if not self._can_wait(self._unseen, dt_s):
+            self._look(self._unseen)
         rows = _report(self._pool.tracks, size[0] / width, size[1] / height).tolist()
         rows.sort(key=lambda row: -row[5])
         return [Mover(int(n), Box(x, y, w, h), p, (u, v)) for n, x, y, w, h, p, u, v in rows]
 
     def mask(self) -> Image:
         """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
-        if self._waiting:
-            self._look()
+        if self._unseen:
+            self._look(self._unseen)
         if self._found is None:
             return np.zeros(self._size[::-1], np.uint8)
         blobs, shown = self._found.blobs, self._pool.tracks[self._pool.tracks["shown"]]
@@ -89,23 +101,31 @@ class MotionDetector:
         small = silhouettes(np.hstack([lows, highs]), mixture, luma)
         return cv2.compare(cv2.resize(small, self._size), 127, cv2.CMP_GT)
 
-    def _look(self, flow: GroundFlow | None = None) -> None:
-        """At the newest of the waiting frames. `flow` is over all of them, if it is at hand."""
-        picture, dt_s = _picture(self._waiting), self._waiting_s
-        shape = picture.shape[0], picture.shape[1]
-        flow, self._waiting, self._waiting_s = flow or ground_flow(self._waiting, *shape), [], 0.0
-        held = _held(self._pool.tracks, shape, np.inf if self._fixed else LARGEST_HELD_PX)
+    def _look(self, unseen: _Unseen) -> None:
+        (picture, flow, dt_s), self._unseen = unseen, None
+        held = _held(
+            self._pool.tracks, picture.shape[:2], np.inf if self._fixed else LARGEST_HELD_PX
+        )
         self._found = self._finder.look(picture, flow, dt_s, held)
         if self._found is None:
             self._pool.clear()
         else:
             self._pool.update(self._found, dt_s)
 
-    def _can_wait(self, flow: GroundFlow, dt_s: float) -> bool:
-        """When little changes from one frame to the next, the filters can carry every other one."""
-        if self._fixed or self._found is None or dt_s > LONGEST_WAIT_S:
+    def _can_wait(self, unseen: _Unseen, dt_s: float) -> bool:
+        """Whether the filters can carry the movers until the next frame, `dt_s` from now."""
+        span_s = unseen.span_s + dt_s
+        # At a low frame rate, one frame may still be passed over if hardly anything changes.
+        overdue = span_s > LOOK_EVERY_S
+        if self._fixed or self._found is None:
             return False
-        return bool(np.abs(flow.back).mean() < SLOW_PX) and _all_slow(self._pool.tracks, dt_s)
+        if overdue and (unseen.span_s > dt_s or dt_s > LOOK_EVERY_S):
+            return False
+        slack = 0.5 if overdue else 1.0
+        flow_px = cv2.norm(unseen.flow.back, cv2.NORM_L1) / unseen.flow.back.size
+        return flow_px * span_s / unseen.span_s < slack * MOST_FLOW_PX and _are_predictable(
+            self._pool.tracks, unseen.span_s, span_s / slack
+        )
 
 
 def warm_up() -> None:
@@ -119,15 +139,13 @@ def warm_up() -> None:
         detector.update(image)
 
 
-def _picture(motions: Sequence[CameraMotion]) -> Image:
-    assert motions[-1].picture is not None
-    return motions[-1].picture
-
-
 @njit(cache=True, nogil=True)
-def _all_slow(tracks: Any, dt_s: float) -> bool:
+def _are_predictable(tracks: Any, since_s: float, span_s: float) -> bool:
+    """No mover will go far in this span, and no likely newcomer has yet to show its velocity."""
     for t in tracks:
-        if t.shown and np.hypot(t.velocity[0], t.velocity[1]) * dt_s > 0.3 * length_of(t):
+        if t.shown and np.hypot(t.velocity[0], t.velocity[1]) * span_s > MOST_TRAVEL * length_of(t):
+            return False
+        if t.hits < BIRTH_FRAMES and t.evidence > LIKELY_EVIDENCE and t.unseen_s < 1.001 * since_s:
             return False
     return True
 

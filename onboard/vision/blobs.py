@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import cv2
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from onboard.vision.frame import Image
 from onboard.vision.mixture import PER_SIGMA
+from onboard.vision.regions import find_regions
 
 MAX_BLOBS = 400
 LEAST_AREA = 5
@@ -17,6 +17,8 @@ SURE_DISTANCE = 2 * PER_SIGMA  # The mask is smoothed, so its rim holds backgrou
 LEAST_BODY = 0.15  # With less than this outside shadow, it is a dark thing and not a shadow.
 NECK = 0.55  # People side by side are cut apart where the blob is this share of their height.
 UPRIGHT = 1.5  # The least height over width of each.
+# Uneven steps, or the samples of a box-shaped blob would fall in a few columns.
+_SAMPLED_AT = (np.arange(SAMPLES) + np.arange(SAMPLES) * 0.618 % 1) / SAMPLES
 
 BLOB = np.dtype(
     [
@@ -41,8 +43,7 @@ Blobs = NDArray[np.void]
 
 def find_blobs(mask: Image, planes: Image, distance: Image, shadow: Image) -> tuple[Blobs, Any]:
     """The largest blobs, and each pixel's label."""
-    count, labels = cv2.connectedComponents(mask, ltype=cv2.CV_16U)
-    pixels, starts = _gather(labels, count, mask)
+    labels, pixels, starts = find_regions(mask)
     areas = np.diff(starts)
     chosen = np.argsort(-areas, kind="stable")[: min(np.sum(areas >= LEAST_AREA), MAX_BLOBS)]
     blobs = np.empty(min(2 * len(chosen) + 16, MAX_BLOBS), BLOB)
@@ -53,31 +54,6 @@ def find_blobs(mask: Image, planes: Image, distance: Image, shadow: Image) -> tu
 def is_upright(box: Any) -> bool:
     """Shaped like someone standing."""
     return 1.7 < (box[3] - box[1]) / (box[2] - box[0]) < 4.5
-
-
-@njit(cache=True, nogil=True)
-def _gather(labels: Any, count: int, mask: Image) -> tuple[Any, Any]:
-    """The pixels of each label in turn, and where each label's start."""
-    height, width = labels.shape
-    starts = np.zeros(count + 1, np.int64)
-    found, total = np.empty((height * width, 2), np.int16), 0
-    for y in range(height):
-        words = mask[y].view(np.uint64)  # Nearly all of it is empty.
-        for word in range(len(words)):
-            if words[word]:
-                for x in range(8 * word, 8 * word + 8):
-                    if labels[y, x]:
-                        starts[labels[y, x]] += 1
-                        found[total, 0], found[total, 1] = x, y
-                        total += 1
-    for label in range(count):
-        starts[label + 1] += starts[label]
-    pixels = np.empty((total, 2), np.int16)
-    for i in range(total - 1, -1, -1):
-        label = labels[found[i, 1], found[i, 0]]
-        starts[label] -= 1
-        pixels[starts[label], 0], pixels[starts[label], 1] = found[i, 0], found[i, 1]
-    return pixels, starts
 
 
 @njit(cache=True, nogil=True)
@@ -153,8 +129,7 @@ def _describe(
     for plane in range(3):
         blob.halves[0, plane] = blob.halves[1, plane] = 0
     for sample in range(SAMPLES):
-        # Uneven steps, or the samples of a box-shaped blob would fall in a few columns.
-        at = int((sample + sample * 0.618 % 1) * count / SAMPLES)
+        at = int(_SAMPLED_AT[sample] * count)
         x, y = body[at, 0], body[at, 1]
         blob.samples[sample, 0], blob.samples[sample, 1] = x, y
         for plane in range(3):

@@ -1,6 +1,5 @@
 """How the ground moved between two of the detector's pictures, and how tall things would."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,12 +11,11 @@ from numpy.typing import NDArray
 from onboard.vision.camera_motion import CameraMotion
 from onboard.vision.flow import Points
 from onboard.vision.homography import Homography, transform
-from onboard.vision.lanes import COUNT
+from onboard.vision.lanes import COUNT, greater, lane_numbers, load, store
 
 BEND_REACH = 0.08  # Of the picture's width: how far one point's departure from the plane spreads.
 BENDING_PX = 0.4
 USUAL_FOCAL = 0.7  # Of the picture's width. The direction of parallax needs only a rough one.
-USUAL_DOWN_CAM = np.array([0, 0.7, 0.7])
 
 
 class GroundFlow(NamedTuple):
@@ -34,30 +32,32 @@ def cell_centres(height: int, width: int) -> Points:
     return np.stack(np.meshgrid(xs, ys), axis=-1).astype(np.float32)
 
 
-def ground_flow(motions: Sequence[CameraMotion], height: int, width: int) -> GroundFlow:
-    """Over consecutive frames. One with no corners to go by counts as still.
+def ground_flow(motion: CameraMotion, height: int, width: int) -> GroundFlow:
+    """A frame with no corners to go by counts as still.
 
     The homography is bent toward the measured points, for lenses, shutters and hills.
     """
-    across, down = motions[-1].size[0] / width, motions[-1].size[1] / height
+    cells = cell_centres(height, width)
+    if motion.current_from_previous is None:
+        return GroundFlow(np.eye(3), np.zeros_like(cells))
+    frame_from_picture, picture_from_frame = _scalings(motion.size, height, width)
+    forward = picture_from_frame @ motion.current_from_previous @ frame_from_picture
+    points = (transform(picture_from_frame, px) for px in (motion.previous_px, motion.current_px))
+    return GroundFlow(forward, _bent(cv2.invert(forward)[1], cells, *points))
+
+
+def chained(earlier: GroundFlow, later: GroundFlow) -> GroundFlow:
+    forward = later.current_from_previous @ earlier.current_from_previous
+    return GroundFlow(forward, _chained(earlier.back, later.back))
+
+
+@lru_cache(maxsize=4)
+def _scalings(size: tuple[int, int], height: int, width: int) -> tuple[Homography, Homography]:
+    across, down = size[0] / width, size[1] / height
     frame_from_picture = np.array(
         [[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]]
     )
-    picture_from_frame = cv2.invert(frame_from_picture)[1]
-    cells = cell_centres(height, width)
-    forward, back = np.eye(3), -cells
-    for motion in motions:
-        if motion.current_from_previous is None:
-            continue
-        forward = motion.current_from_previous @ forward
-        planar = transform(cv2.invert(motion.current_from_previous)[1], motion.current_px)
-        # A still camera bends nothing: there, a miss is a slow mover.
-        flow_px = float(np.abs(planar - motion.current_px).mean()) / across
-        misses = (motion.previous_px - planar) * min(flow_px / BENDING_PX, 1) ** 2
-        _bend(back, transform(picture_from_frame, motion.current_px), misses, across, down)
-    forward = picture_from_frame @ forward @ frame_from_picture
-    back += cv2.perspectiveTransform(cells, cv2.invert(forward)[1])
-    return GroundFlow(forward, back)
+    return frame_from_picture, np.linalg.inv(frame_from_picture)
 
 
 def parallax(current_from_previous: Homography, points: Points, height: int, width: int) -> Points:
@@ -71,16 +71,28 @@ def parallax(current_from_previous: Homography, points: Points, height: int, wid
     motion = cv2.invert(pixel_from_ray)[1] @ current_from_previous @ pixel_from_ray
     stretch = motion.T @ motion
     _, ((most,), (middle,), (least,)), axes = cv2.eigen(stretch)
-    first = axes[0] * np.sqrt(max(most / middle - 1, 0) / 2)
-    last = axes[2] * np.sqrt(max(1 - least / middle, 0) / 2)
-    normal, travel = first + last, first - last
-    if abs(travel @ USUAL_DOWN_CAM) > abs(normal @ USUAL_DOWN_CAM):
-        normal, travel = travel, normal
-    if normal @ USUAL_DOWN_CAM < 0:
-        normal, travel = -normal, -travel
-    rays = (points - centre) / focal_px
-    nearness = np.maximum(rays @ normal[:2] + normal[2], 0.15 * np.linalg.norm(normal))
-    return (focal_px * nearness[:, None] * (travel[:2] - rays * travel[2])).astype(np.float32)
+    first, last = max(most / middle - 1, 0) / 2, max(1 - least / middle, 0) / 2
+    return _parallax(axes[0] * first**0.5, axes[2] * last**0.5, points, *centre, focal_px)
+
+
+@njit(cache=True, nogil=True)
+def _parallax(first: Any, last: Any, points: Points, cx: float, cy: float, focal_px: float) -> Any:
+    # The ground's normal is the factor nearer to down and ahead, where a camera usually looks.
+    ahead, behind = first[1] + first[2], last[1] + last[2]
+    if ahead * behind < 0:
+        last, behind = -last, -behind
+    sign = 1.0 if ahead + behind >= 0 else -1.0
+    nx, ny, nz = [sign * (first[i] + last[i]) for i in range(3)]
+    tx, ty, tz = [sign * (first[i] - last[i]) for i in range(3)]
+    shifts, least = (
+        np.empty((len(points), 2), np.float32),
+        0.15 * (nx * nx + ny * ny + nz * nz) ** 0.5,
+    )
+    for i in range(len(points)):
+        x, y = (points[i, 0] - cx) / focal_px, (points[i, 1] - cy) / focal_px
+        nearness = focal_px * max(x * nx + y * ny + nz, least)
+        shifts[i, 0], shifts[i, 1] = nearness * (tx - x * tz), nearness * (ty - y * tz)
+    return shifts
 
 
 @njit(forceinline=True)
@@ -107,23 +119,53 @@ def were_at(back: Any, points: Points) -> Points:
     return earlier
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _bend(back: Any, points: Points, misses: Points, across: float, down: float) -> None:
-    """Add a smooth mean of the nearby misses to each cell."""
-    rows, columns, _ = back.shape
-    sums, along = np.zeros((3, rows, columns), np.float32), np.empty(columns, np.float32)
-    reach = BEND_REACH * max(rows, columns)
-    for i in range(len(points)):
-        x, y = points[i, 0] / COUNT - 0.5, points[i, 1] / COUNT - 0.5
-        for column in range(columns):
-            along[column] = max(1 - ((column - x) / reach) ** 2 / 5, 0.0) ** 2
-        for row in range(rows):
-            weight = max(1 - ((row - y) / reach) ** 2 / 5, 0.0) ** 2
-            if weight > 0:
-                for part, value in enumerate((misses[i, 0] / across, misses[i, 1] / down, 1.0)):
-                    for column in range(columns):
-                        sums[part, row, column] += np.float32(weight * value) * along[column]
+@njit(cache=True, nogil=True)
+def _chained(earlier: Any, later: Any) -> Any:
+    back = later.copy()
+    for row in range(back.shape[0]):
+        for column in range(back.shape[1]):
+            x, y = (column + 0.5) * COUNT - 0.5, (row + 0.5) * COUNT - 0.5
+            dx, dy = back_at(earlier, x + later[row, column, 0], y + later[row, column, 1])
+            back[row, column, 0] += dx
+            back[row, column, 1] += dy
+    return back
+
+
+@njit(forceinline=True, error_model="numpy")
+def _shift(homography: Homography, x: float, y: float) -> tuple[float, float]:
+    depth = homography[2, 0] * x + homography[2, 1] * y + homography[2, 2]
+    nearness = 1 / depth if abs(depth) > 1e-6 else 0.0
+    return (
+        (homography[0, 0] * x + homography[0, 1] * y + homography[0, 2]) * nearness - x,
+        (homography[1, 0] * x + homography[1, 1] * y + homography[1, 2]) * nearness - y,
+    )
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _bent(backward: Homography, cells: Points, previous: Points, current: Points) -> Any:
+    """The homography's flow at each cell, plus a smooth mean of its misses nearby."""
+    rows, columns, _ = cells.shape
+    sums = np.zeros((3, rows, columns + COUNT), np.float32)
+    reach, flow_px = 5**0.5 * BEND_REACH * max(rows, columns), 0.0
+    for i in range(len(current)):
+        dx, dy = _shift(backward, current[i, 0], current[i, 1])
+        flow_px += (abs(dx) + abs(dy)) / (2 * len(current))
+        miss = previous[i, 0] - current[i, 0] - dx, previous[i, 1] - current[i, 1] - dy, 1.0
+        x, y = current[i, 0] / COUNT - 0.5, current[i, 1] / COUNT - 0.5
+        for column in range(max(int(x - reach), 0), min(int(x + reach) + 1, columns), COUNT):
+            across = (lane_numbers() + (column - x)) * (1 / reach)
+            across = greater(1 - across * across, 0)
+            for row in range(max(int(y - reach), 0), min(int(y + reach) + 1, rows)):
+                weights = across * across * max(1 - ((row - y) / reach) ** 2, 0.0) ** 2
+                for part in range(3):
+                    at = (part * rows + row) * (columns + COUNT) + column
+                    store(sums, at, load(sums, at) + weights * miss[part])
+    # A still camera bends nothing: there, a miss is a slow mover.
+    share, back = min(flow_px / BENDING_PX, 1.0) ** 2, np.empty_like(cells)
     for row in range(rows):
         for column in range(columns):
-            for part in range(2):
-                back[row, column, part] += sums[part, row, column] / (sums[2, row, column] + 0.5)
+            dx, dy = _shift(backward, cells[row, column, 0], cells[row, column, 1])
+            weight = share / (sums[2, row, column] + 0.5)
+            back[row, column, 0] = dx + weight * sums[0, row, column]
+            back[row, column, 1] = dy + weight * sums[1, row, column]
+    return back

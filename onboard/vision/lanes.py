@@ -129,6 +129,21 @@ def least(context: Any, values: Any) -> Any:
     return types.float32(values), emit
 
 
+@intrinsic
+def between(context: Any, first: Any, fourth: Any) -> Any:
+    """Given two runs of a row that start three places apart, the two that start between them."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        runs = []
+        for start in (1, 2):
+            places = [at if at < COUNT else at + COUNT - 3 for at in range(start, start + COUNT)]
+            mask = ir.VectorType(ir.IntType(32), COUNT)(places)
+            runs.append(builder.shuffle_vector(*arguments, mask))
+        return context.make_tuple(builder, signature.return_type, runs)
+
+    return types.UniTuple(_LANES, 2)(_LANES, _LANES), lower
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
     kind = signature.args[0]
     vector = ir.VectorType(context.get_data_type(kind.dtype), COUNT)

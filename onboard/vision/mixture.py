@@ -15,6 +15,7 @@ from onboard.errors import InputError
 from onboard.vision.frame import Image
 from onboard.vision.lanes import (
     COUNT,
+    between,
     greater,
     lane_numbers,
     lanes,
@@ -36,6 +37,7 @@ HELD_RATE = 0.05  # The share of the learning rate that applies under a known mo
 DARKEST_SHADOW = 0.4
 
 Y, CR, CB, VARIANCE, WEIGHT, FIELDS = range(6)
+SIZE = FIELDS * COUNT  # Of one Gaussian, for a run of pixels.
 COLOUR_UNIT, VARIANCE_UNIT, WEIGHT_UNIT = 256.0, 32.0, 65000.0
 SPARE = 4 * COUNT  # Lanes that fall off the picture's sides still read inside the array.
 # A carried model is rewritten this many rows up, then down, over rows that have just been read
@@ -103,7 +105,7 @@ class Mixture:
             self._model,
             start,
             self._start,
-            settings.gaussians,
+            (0,) * (settings.gaussians * FIELDS),  # Its length is compiled in, and loops unrolled.
             planes,
             np.empty((0, 0, 2), np.float32) if back_flow is None else back_flow,
             self._steps * 0.618034 % 1,  # Rounding at a new place each time is right on average.
@@ -138,7 +140,7 @@ def _cubic(t: Any) -> Any:
 @njit(forceinline=True, _nrt=False)
 def _carry(
     model: Any, start: int, gaussians: int, height: int, width: int, back_flow: Any, dither: float,
-    x: int, y: int, run: Any,
+    x: int, y: int, runs: Any, run: int,
 ) -> int:  # fmt: skip
     """Fetch the Gaussians of a run of 16 pixels from where those pixels were."""
     rows, columns, _ = back_flow.shape
@@ -150,7 +152,7 @@ def _carry(
     along = (lane_numbers() - (COUNT - 1) / 2) * (1 / (COUNT * (right - left)))
     if not (-COUNT < x + dx < width and 0 <= y + dy <= height - 1 and abs(dy) < SHIFT_ROWS - 3):
         for field in range(gaussians * FIELDS):
-            store(run, field * COUNT, lanes(0))
+            store(runs, run + field * COUNT, lanes(0))
         return SPARE
 
     stride = gaussians * FIELDS * width
@@ -158,7 +160,7 @@ def _carry(
     inside = (lane_numbers() > -0.5 - nearest_x) & (lane_numbers() < width - 0.5 - nearest_x)
     nearest = start + min(int(y + dy + dither), height - 1) * stride + nearest_x
     for field in range(VARIANCE, gaussians * FIELDS):
-        store(run, field * COUNT, inside & load(model, nearest + field * width))
+        store(runs, run + field * COUNT, inside & load(model, nearest + field * width))
 
     x0, y0 = int(np.floor(x + dx)), int(y + dy)
     across = x + dx - x0 + along * (back_flow[row, right, 0] - back_flow[row, left, 0])
@@ -167,12 +169,14 @@ def _carry(
     weights = _cubic(lesser(greater(down, -0.25), 1.25))
     clear = (lane_numbers() > 0.5 - x0) & (lane_numbers() < width - 2.5 - x0)
     for field in range(VARIANCE):
-        mean = lanes(0)
+        first = fourth = lanes(0)
         for tap in range(4):
             at = start + min(max(y0 + tap - 1, 0), height - 1) * stride + field * width + x0
-            near = b * load(model, at) + c * load(model, at + 1)
-            mean += weights[tap] * (near + a * load(model, at - 1) + d * load(model, at + 2))
-        store(run, field * COUNT, where(clear, mean, load(model, nearest + field * width)))
+            first += weights[tap] * load(model, at - 1)
+            fourth += weights[tap] * load(model, at + 2)
+        second, third = between(first, fourth)
+        mean = a * first + b * second + c * third + d * fourth
+        store(runs, run + field * COUNT, where(clear, mean, load(model, nearest + field * width)))
     return nearest
 
 
@@ -190,96 +194,117 @@ def _steepness(model: Any, at: int, stride: int) -> Any:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _update(
-    model: Any, start: int, new_start: int, gaussians: int, planes: Image, back_flow: Any,
+    model: Any, start: int, new_start: int, fields: Any, planes: Image, back_flow: Any,
     dither: float, held: Image, learning_rate: float, drift_rate: float, background_share: float,
     gain: float, noise: float, distance: Image, shadow: Image,
 ) -> None:  # fmt: skip
+    """Each stage crosses a whole row, since the processor cannot overlap one long chain with the
+    next. Between stages, `runs` holds the fields of each run of 16 pixels in turn."""
     _, height, width = planes.shape
-    size = FIELDS * COUNT
-    run = np.empty(gaussians * size, np.float32)
-    stride = gaussians * FIELDS * width
+    gaussians, stride = len(fields) // FIELDS, len(fields) * width
+    runs, floors = np.empty(stride, np.float32), np.empty(width, np.float32)
     for row in range(height):
         y = row if new_start <= start else height - 1 - row
+        home = new_start + y * stride
         for x in range(0, width, COUNT):
-            pixel, home = y * width + x, new_start + y * stride + x
+            run = x * len(fields)
             if len(back_flow):
                 source = _carry(
-                    model, start, gaussians, height, width, back_flow, dither, x, y, run
+                    model, start, gaussians, height, width, back_flow, dither, x, y, runs, run
                 )
             else:
-                source = home
-                for field in range(gaussians * FIELDS):
-                    store(run, field * COUNT, load(model, home + field * width))
-
+                source = home + x
+                for field in range(len(fields)):
+                    store(runs, run + field * COUNT, load(model, source + field * width))
+            store(floors, x, noise * noise + _steepness(model, source, stride) * SLIP_PX**2)
             # The processor cannot foresee so many short streams, and waiting doubles the cost.
-            ahead = source - x + (4 if new_start <= start else -4) * stride + x * gaussians * FIELDS
-            for offset in range(0, gaussians * size, 2 * COUNT):
+            ahead = source - x + (4 if new_start <= start else -4) * stride + run
+            for offset in range(0, len(fields) * COUNT, 2 * COUNT):
                 prefetch(model, ahead + offset)
 
+        for x in range(0, width, COUNT):
+            pixel = y * width + x
             luma = load(planes, pixel)
             red = load(planes, pixel + height * width) - 128
             blue = load(planes, pixel + 2 * height * width) - 128
-            floor = noise * noise + _steepness(model, source, stride) * SLIP_PX**2
-            is_held = load(held, pixel)
-            rate = where(is_held, learning_rate * HELD_RATE, learning_rate)
-            drift = where(is_held, drift_rate * HELD_RATE, drift_rate)
-            whole = lanes(0)
-            for k in range(gaussians):
-                whole += load(run, k * size + WEIGHT * COUNT)
-            limit = whole * (background_share / WEIGHT_UNIT)
-
-            nearest = where(whole, 15.9**2, 0)
-            before, shaded, unmatched = lanes(0), lanes(0), lanes(1)
-            for k in range(gaussians):
-                at = k * size
-                mean_y = load(run, at) * (gain / COLOUR_UNIT)
-                mean_r = (load(run, at + CR * COUNT) * (1 / COLOUR_UNIT) - 128) * gain
-                mean_b = (load(run, at + CB * COUNT) * (1 / COLOUR_UNIT) - 128) * gain
-                variance = load(run, at + VARIANCE * COUNT) * (1 / VARIANCE_UNIT)
-                weight = load(run, at + WEIGHT * COUNT) * (1 / WEIGHT_UNIT)
-                off_y, off_r, off_b = luma - mean_y, red - mean_r, blue - mean_b
-                squared = off_y * off_y + (off_r * off_r + off_b * off_b) * CHROMA_GAIN**2
-                sigmas = squared / (variance + floor)
-                nearest = where(before < limit, lesser(nearest, sigmas), nearest)
-                before += weight
-                if k == 0:
-                    ratio = luma / greater(mean_y, 1)
-                    tint = magnitude(red - ratio * mean_r) + magnitude(blue - ratio * mean_b)
-                    shaded = (ratio > DARKEST_SHADOW) & (ratio < 1) & (tint < 3 + 0.06 * luma)
-
-                matched = unmatched & (sigmas < MATCH_SIGMAS**2) & (weight > 0)
-                unmatched = where(matched, 0, unmatched)
-                weight += rate * (matched - weight)
-                follow = matched & greater(rate / weight, drift)
-                mean_y += follow * off_y
-                mean_r += follow * off_r
-                mean_b += follow * off_b
-                variance += follow * (squared - variance)
-                if k == gaussians - 1:  # A value that nothing matched replaces the last Gaussian.
-                    mean_y = where(unmatched, luma, mean_y)
-                    mean_r = where(unmatched, red, mean_r)
-                    mean_b = where(unmatched, blue, mean_b)
-                    variance = where(unmatched, NEW_SIGMA**2, variance)
-                    weight = where(unmatched, rate, weight)
-                store(run, at, mean_y * COLOUR_UNIT)
-                store(run, at + CR * COUNT, (mean_r + 128) * COLOUR_UNIT)
-                store(run, at + CB * COUNT, (mean_b + 128) * COLOUR_UNIT)
-                store(run, at + VARIANCE * COUNT, variance * VARIANCE_UNIT)
-                store(run, at + WEIGHT * COUNT, weight * WEIGHT_UNIT)
-            store(distance, pixel, root(nearest) * PER_SIGMA)
+            pace = where(load(held, pixel), HELD_RATE, 1)
+            sigmas, shaded = _learn(
+                runs, x * len(fields), gaussians, luma, red, blue, load(floors, x), gain,
+                pace * learning_rate, pace * drift_rate, background_share,
+            )  # fmt: skip
+            store(distance, pixel, sigmas * PER_SIGMA)
             store(shadow, pixel, where(shaded, 255, 0))
 
-            # Only one Gaussian has gained, so one pass upward restores the ranking.
-            for k in range(gaussians - 1, 0, -1):
-                at, above = k * size, (k - 1) * size
-                mine, its = load(run, at + WEIGHT * COUNT), load(run, above + WEIGHT * COUNT)
-                my_variance = load(run, at + VARIANCE * COUNT) + floor * VARIANCE_UNIT
-                its_variance = load(run, above + VARIANCE * COUNT) + floor * VARIANCE_UNIT
-                rises = mine * mine * its_variance > its * its * my_variance
-                for field in range(0, size, COUNT):
-                    mine, its = load(run, at + field), load(run, above + field)
-                    store(run, at + field, where(rises, its, mine))
-                    store(run, above + field, where(rises, mine, its))
-            for field in range(gaussians * FIELDS):
-                value = lesser(greater(load(run, field * COUNT), 0), 65535)
-                store(model, home + field * width, value)
+        for x in range(0, width, COUNT):
+            run = x * len(fields)
+            _rank(runs, run, gaussians, load(floors, x))
+            for field in range(len(fields)):
+                value = lesser(greater(load(runs, run + field * COUNT), 0), 65535)
+                store(model, home + x + field * width, value)
+
+
+@njit(forceinline=True, _nrt=False)
+def _learn(
+    runs: Any, run: int, gaussians: int, luma: Any, red: Any, blue: Any, floor: Any, gain: float,
+    rate: Any, drift: Any, background_share: float,
+) -> tuple[Any, Any]:  # fmt: skip
+    """Returns the colour's distance from the background, and whether it is that in shadow."""
+    whole = lanes(0)
+    for k in range(gaussians):
+        whole += load(runs, run + k * SIZE + WEIGHT * COUNT)
+    limit = whole * (background_share / WEIGHT_UNIT)
+
+    nearest = where(whole, 15.9**2, 0)
+    before, shaded, unmatched = lanes(0), lanes(0), lanes(1)
+    for k in range(gaussians):
+        at = run + k * SIZE
+        mean_y = load(runs, at) * (gain / COLOUR_UNIT)
+        mean_r = (load(runs, at + CR * COUNT) * (1 / COLOUR_UNIT) - 128) * gain
+        mean_b = (load(runs, at + CB * COUNT) * (1 / COLOUR_UNIT) - 128) * gain
+        variance = load(runs, at + VARIANCE * COUNT) * (1 / VARIANCE_UNIT)
+        weight = load(runs, at + WEIGHT * COUNT) * (1 / WEIGHT_UNIT)
+        off_y, off_r, off_b = luma - mean_y, red - mean_r, blue - mean_b
+        squared = off_y * off_y + (off_r * off_r + off_b * off_b) * CHROMA_GAIN**2
+        sigmas = squared / (variance + floor)
+        nearest = where(before < limit, lesser(nearest, sigmas), nearest)
+        before += weight
+        if k == 0:
+            ratio = luma / greater(mean_y, 1)
+            tint = magnitude(red - ratio * mean_r) + magnitude(blue - ratio * mean_b)
+            shaded = (ratio > DARKEST_SHADOW) & (ratio < 1) & (tint < 3 + 0.06 * luma)
+
+        matched = unmatched & (sigmas < MATCH_SIGMAS**2) & (weight > 0)
+        unmatched = where(matched, 0, unmatched)
+        weight += rate * (matched - weight)
+        follow = matched & greater(rate / weight, drift)
+        mean_y += follow * off_y
+        mean_r += follow * off_r
+        mean_b += follow * off_b
+        variance += follow * (squared - variance)
+        if k == gaussians - 1:  # A value that nothing matched replaces the last Gaussian.
+            mean_y = where(unmatched, luma, mean_y)
+            mean_r = where(unmatched, red, mean_r)
+            mean_b = where(unmatched, blue, mean_b)
+            variance = where(unmatched, NEW_SIGMA**2, variance)
+            weight = where(unmatched, rate, weight)
+        store(runs, at, mean_y * COLOUR_UNIT)
+        store(runs, at + CR * COUNT, (mean_r + 128) * COLOUR_UNIT)
+        store(runs, at + CB * COUNT, (mean_b + 128) * COLOUR_UNIT)
+        store(runs, at + VARIANCE * COUNT, variance * VARIANCE_UNIT)
+        store(runs, at + WEIGHT * COUNT, weight * WEIGHT_UNIT)
+    return root(nearest), shaded
+
+
+@njit(forceinline=True, _nrt=False)
+def _rank(runs: Any, run: int, gaussians: int, floor: Any) -> None:
+    """Only one Gaussian has gained, so one pass upward restores the ranking."""
+    for k in range(gaussians - 1, 0, -1):
+        at, above = run + k * SIZE, run + (k - 1) * SIZE
+        mine, its = load(runs, at + WEIGHT * COUNT), load(runs, above + WEIGHT * COUNT)
+        my_variance = load(runs, at + VARIANCE * COUNT) + floor * VARIANCE_UNIT
+        its_variance = load(runs, above + VARIANCE * COUNT) + floor * VARIANCE_UNIT
+        rises = mine * mine * its_variance > its * its * my_variance
+        for field in range(0, SIZE, COUNT):
+            mine, its = load(runs, at + field), load(runs, above + field)
+            store(runs, at + field, where(rises, its, mine))
+            store(runs, above + field, where(rises, mine, its))

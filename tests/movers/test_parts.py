@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from sklearn.cluster import DBSCAN
@@ -6,6 +7,7 @@ from onboard.errors import InputError
 from onboard.geometry.frames import MOUNT_FROM_CAM, rotation_from_euler
 from onboard.vision.ground_flow import USUAL_FOCAL, parallax
 from onboard.vision.mixture import PER_SIGMA, Mixture, MixtureSettings
+from onboard.vision.regions import find_regions
 from onboard.vision.sparse_flow import NEIGHBOUR_PX, NOISE, dbscan
 
 
@@ -69,3 +71,17 @@ def test_parallax_is_that_of_a_point_at_half_the_height(step_m):
     ground, tall = (h @ pixel / (h @ pixel)[2] for h in now_from_then)
     found = parallax(now_from_then[0], np.float32([pixel[:2]]), 360, 640)
     assert found[0] == pytest.approx((tall - ground)[:2], abs=0.2)
+
+
+@pytest.mark.parametrize("density", [0, 0.02, 0.3, 0.5, 1])
+def test_regions_are_opencvs(density):
+    mask = (np.random.default_rng(0).random((60, 80)) < density).astype(np.uint8) * 255
+
+    labels, pixels, starts = find_regions(mask)
+
+    count, expected = cv2.connectedComponents(mask)
+    assert len(set(zip(labels.flat, expected.flat, strict=True))) == len(np.unique(expected))
+    assert labels.max() == count - 1
+    for label in range(1, count):
+        listed = pixels[starts[label] : starts[label + 1], ::-1]
+        assert np.array_equal(listed, np.argwhere(labels == label))
