@@ -27,7 +27,7 @@ Step = Callable[
 ]  # Box, tracking, counts for time.
 Start = Callable[[Image, Sequence[float]], Step]
 
-_STILL = CameraMotion(None, NO_POINTS, NO_POINTS, (0, 0), None)
+_STILL = CameraMotion(None, NO_POINTS, NO_POINTS, (0, 0))
 WITHOUT = {
     "Camera motion": {
         "vision.camera_motion.CameraMotionEstimator.update": lambda self, image: _STILL

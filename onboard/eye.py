@@ -17,6 +17,7 @@ from onboard.tracking.tracker import Result, Tracker, box_at
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
 from onboard.vision.frame import Box, Frame
 from onboard.vision.homography import transform
+from onboard.vision.reduce import small_picture
 
 LONGEST_BACKLOG = 15  # Frames that the detector may fall behind before it starts afresh.
 
@@ -28,7 +29,7 @@ class Eye:
         self.detecting = settings.detect_movers
         self._settings = settings
         self._worker = worker
-        self._camera_motion = CameraMotionEstimator(keep_picture=settings.detect_movers)
+        self._camera_motion = CameraMotionEstimator()
         self._previous: tuple[int, float] | None = None  # The last frame's index and stamp.
         self._selection: tuple[int, Select | None] = 0, None
         self._tracker: Tracker | None = None
@@ -76,7 +77,7 @@ class Eye:
                 expected=cue.expected,
                 movers=self._movers,
             )
-        self._detect(frame.stamp_s)
+        self._detect(frame)
 
         return Sighting(
             frame.index,
@@ -127,16 +128,21 @@ class Eye:
             self._movers = _carried(self._movers, since, stamp_s - self._movers_stamp_s)
             self._movers_stamp_s = stamp_s
 
-    def _detect(self, stamp_s: float) -> None:
+    def _detect(self, frame: Frame) -> None:
         if not self.detecting or self._job is not None:
             return
-        self._detector = self._detector or MotionDetector()
+        detector = self._detector = self._detector or MotionDetector()
         motions, self._motions = self._motions, []
-        if self._worker is not None:
-            self._job = self._worker.submit(self._detector.step, motions, stamp_s), stamp_s
+        if not detector.advance(motions, frame.stamp_s):
+            self._movers, self._movers_stamp_s = detector.movers(), frame.stamp_s
+        elif self._worker is None:
+            self._movers = detector.look(small_picture(frame.image))
+            self._movers_stamp_s = frame.stamp_s
         else:
-            self._job = Future(), stamp_s
-            self._job[0].set_result(self._detector.step(motions, stamp_s))
+            self._job = (
+                self._worker.submit(detector.look, small_picture(frame.image)),
+                frame.stamp_s,
+            )
 
     def _stop_detecting(self) -> None:
         self._detector = self._job = self._movers_stamp_s = None

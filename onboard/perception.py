@@ -1,7 +1,7 @@
 """From sightings to the subject's place on the ground, and back to where to look for it."""
 
 from collections.abc import Callable
-from math import hypot, inf
+from math import dist, inf
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Perception:
         centre_px = locator.project(subject.position_ned_m, stamp_s, poses)
         if centre_px is None:
             return None
-        range_m = max(hypot(*(subject.position_ned_m - pose.position_ned_m)), 1.0) / pose.zoom
+        range_m = max(_apart_m(subject.position_ned_m, pose.position_ned_m), 1.0) / pose.zoom
         w, h = (side * self._range_m / range_m for side in self._box[2:])
         box = Box(centre_px[0] - w / 2, centre_px[1] - h / 2, w, h)
         return Expected(box, locator.lens.fx * subject.relative_error_m / range_m)
@@ -141,7 +141,7 @@ class Perception:
         self.fix, self.seen_s = fix, sighting.arrived_s
         if pose := poses.at(fix.time_s):
             self._box = box
-            self._range_m = hypot(*(fix.position_ned_m - pose.position_ned_m)) / pose.zoom
+            self._range_m = _apart_m(fix.position_ned_m, pose.position_ned_m) / pose.zoom
 
     def _place_movers(self, locator: Locator, sighting: Sighting, ground: Ground) -> None:
         stamp_s, autopilot = sighting.movers_stamp_s, self._autopilot
@@ -149,12 +149,11 @@ class Perception:
             self.movers = ()
         elif stamp_s - self._movers_s >= MOVERS_EVERY_S:
             self._movers_s = stamp_s
-            boxes = [mover.box for mover in sighting.movers]
-            places_m = locator.locate_many(boxes, stamp_s, autopilot.poses, ground)
             view = locator.view(stamp_s, autopilot.poses)
             if view is None:
                 self.movers = ()
                 return
+            places_m = locator.locate_many([mover.box for mover in sighting.movers], view, ground)
             metres_per_px = np.linalg.norm(places_m - view.position_ned_m, axis=1) / view.lens.fx
             self.movers = self._ground_movers.update(
                 sighting.movers, places_m, metres_per_px, stamp_s, autopilot.origin
@@ -184,7 +183,7 @@ class Perception:
             return f"No ground position: {self._refusal}"
         if subject is None or now_s - self.seen_s > COAST_LIMIT_S:
             return SUBJECT_LOST if self.fix else "Confirming the subject"
-        if subject.relative_error_m > 0.5 * hypot(*(subject.position_ned_m - here_ned_m)):
+        if subject.relative_error_m > 0.5 * _apart_m(subject.position_ned_m, here_ned_m):
             return "The subject's position is too uncertain"
         return None
 
@@ -202,3 +201,7 @@ class Perception:
         if pose is None or ned_from_cam is None:
             return None
         return ned_from_cam @ locator.lens.zoomed(pose.zoom).rays_cam(sighting.box.centre)[0]
+
+
+def _apart_m(one_ned_m: Vec3, other_ned_m: Vec3) -> float:
+    return dist(one_ned_m.tolist(), other_ned_m.tolist())

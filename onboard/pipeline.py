@@ -29,6 +29,7 @@ from onboard.records import (
     Sighting,
     SubjectReport,
 )
+from onboard.tracking.locator import Calibration
 from onboard.tracking.subject import Subject
 
 GIMBAL_LEAD_S = 0.25
@@ -94,7 +95,8 @@ class Pipeline:
         perception, autopilot = self.perception, self._autopilot
         perception.expire_selection(now_s)
         pose, subject = autopilot.pose(now_s), perception.subject(now_s)
-        bounds = self._bounds(pose)
+        calibration = perception.locator.calibration if perception.locator else None
+        bounds = self._bounds(pose, calibration)
 
         situation = self._situation(pose, subject, bounds, now_s)
         mode = self._engagement.step(autopilot, situation, now_s)
@@ -135,7 +137,7 @@ class Pipeline:
             subject=report,
             aircraft=self._aircraft_report(pose),
             movers=perception.movers,
-            calibration=perception.locator.calibration if perception.locator else None,
+            calibration=calibration,
             notes=self.notes,
         )
 
@@ -151,7 +153,7 @@ class Pipeline:
         self._reboots, self._resets = autopilot.reboots, autopilot.resets
         self._yaw_jumps_rad = autopilot.yaw_jumps_rad
 
-    def _bounds(self, pose: Pose | None) -> Bounds | None:
+    def _bounds(self, pose: Pose | None, learnt: Calibration | None) -> Bounds | None:
         autopilot, limits = self._autopilot, self._config.limits
         if autopilot.run_on is None or autopilot.home_ned_m is None:
             return None
@@ -161,19 +163,18 @@ class Pipeline:
             autopilot.home_ned_m,
             min(limits.fence_radius_m, autopilot.fence_radius_m),
             autopilot.fence_height_m,
-            self._ground_to_clear(pose).down_m,
+            self._ground_to_clear(pose, learnt).down_m,
         )
 
-    def _ground_to_clear(self, pose: Pose | None) -> Ground:
+    def _ground_to_clear(self, pose: Pose | None, learnt: Calibration | None) -> Ground:
         """Without a terrain file, ground that is measured to be above home counts as it is."""
-        ground, locator = self.ground, self.perception.locator
+        ground = self.ground
         if self._terrain is not None:
             return ground
         down_m = ground.home_down_m
         if pose is not None and pose.range_down_m is not None:
             down_m = float(pose.position_ned_m[2]) + pose.range_down_m
-        elif locator is not None:
-            learnt = locator.calibration
+        elif learnt is not None:
             down_m += learnt.ground_offset_m + 2 * learnt.ground_offset_sigma_m + HEIGHT_MARGIN_M
         return Ground(ground.origin, min(down_m, ground.home_down_m))
 
@@ -275,7 +276,7 @@ class Pipeline:
             subject.velocity_ned_mps,
             *origin.geodetic(subject.position_ned_m),
             error_m=subject.error_m,
-            distance_m=hypot(*(subject.position_ned_m - pose.position_ned_m)[:2]),
+            distance_m=hypot(*(subject.position_ned_m - pose.position_ned_m).tolist()[:2]),
             unseen_s=now_s - self.perception.seen_s,
             raw_ned_m=fix.raw_ned_m,
             raw_s=fix.time_s,

@@ -24,6 +24,7 @@ from onboard.tracking.locator import FlowSample
 from onboard.tracking.tracker import Tracker
 from onboard.vision.camera_motion import CameraMotionEstimator
 from onboard.vision.frame import Box, Image
+from onboard.vision.reduce import small_picture
 
 FRAMES = 300
 SETTLING_FRAMES = 20
@@ -77,7 +78,10 @@ def time_stages(
             pipeline.act(Engage(), now_s)
         cue = timed("geolocation", pipeline.perception.cue, now_s)
         motion = timed("camera motion", estimator.update, image)
-        movers = timed("detector", detector.step, [motion], now_s)
+        if timed("detector", detector.advance, [motion], now_s):
+            movers = timed("detector", detector.look, timed("detector", small_picture, image))
+        else:
+            movers = timed("detector", detector.movers)
         found = timed(
             "tracker",
             tracker.update,

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import hypot, inf, sqrt
 
-import numpy as np
-
 from onboard.control.settings import FENCE_MARGIN_M, Limits
 from onboard.geometry.frames import Vec3, vec3
 
@@ -48,17 +46,19 @@ class Bounds:
     ground_down_m: Callable[[float, float], float | None]
 
     def fence_room_m(self, position_ned_m: Vec3) -> float:
-        north_m, east_m, _ = position_ned_m - self.home_ned_m
+        north_m, east_m, _ = (position_ned_m - self.home_ned_m).tolist()
         return self.fence_radius_m - hypot(north_m, east_m)
 
     def height_m(self, position_ned_m: Vec3) -> float | None:
-        ground_m = self.ground_down_m(position_ned_m[0], position_ned_m[1])
-        return None if ground_m is None else ground_m - position_ned_m[2]
+        north_m, east_m, down_m = position_ned_m.tolist()
+        ground_m = self.ground_down_m(north_m, east_m)
+        return None if ground_m is None else ground_m - down_m
 
     def ground_ahead(self, position_ned_m: Vec3, velocity_mps: Vec3) -> tuple[float | None, float]:
         """The highest ground within the run-on, and how far the way is clear at this height."""
-        north_m, east_m, down_m = position_ned_m
-        speed_mps = max(hypot(velocity_mps[0], velocity_mps[1]), 1e-6)
+        north_m, east_m, down_m = position_ned_m.tolist()
+        north_mps, east_mps, _ = velocity_mps.tolist()
+        speed_mps = max(hypot(north_mps, east_mps), 1e-6)
         reach_m = self.run_on.distance_m(speed_mps, SHAPING_S)
         steps = int(reach_m / GROUND_STEP_M) + 1
         highest_m, clear_m = self.ground_down_m(north_m, east_m), inf
@@ -69,7 +69,7 @@ class Bounds:
         for step in range(1, steps + 1):
             ahead_s = reach_m * step / steps / speed_mps
             ground_m = self.ground_down_m(
-                north_m + ahead_s * velocity_mps[0], east_m + ahead_s * velocity_mps[1]
+                north_m + ahead_s * north_mps, east_m + ahead_s * east_mps
             )
             if ground_m is None or ground_m < blocking_m:
                 clear_m = min(clear_m, reach_m * (step - 1) / steps)
@@ -137,7 +137,7 @@ class Bounds:
         ground_m: float,
         subject: tuple[Vec3, Vec3] | None,
     ) -> float:
-        limits, down_m = self.limits, position_ned_m[2]
+        limits, down_m = self.limits, position_ned_m.item(2)
         lowest_m, highest_m = limits.heights_m
         floor_m = ground_m - lowest_m
         if subject is not None:
@@ -154,14 +154,13 @@ class Bounds:
         descent_mps = min(descent_mps, toward_mps(floor_m - down_m))
         # The autopilot's fence stops a climb, but never pushes the aircraft toward the ground.
         descent_mps = max(descent_mps, -max(toward_mps(down_m - fence_m), 0.0))
-        return float(
-            np.clip(descent_mps, -0.98 * limits.max_climb_mps, 0.98 * limits.max_descent_mps)
-        )
+        return min(max(descent_mps, -0.98 * limits.max_climb_mps), 0.98 * limits.max_descent_mps)
 
 
 def level_direction(vector_ned: Vec3) -> tuple[Vec3, float]:
     """The horizontal unit vector and length; north stands in for the direction of nothing."""
-    length = hypot(vector_ned[0], vector_ned[1])
+    north, east, _ = vector_ned.tolist()
+    length = hypot(north, east)
     if length < 1e-9:
         return vec3(1.0, 0.0, 0.0), 0.0
-    return vec3(vector_ned[0] / length, vector_ned[1] / length, 0.0), length
+    return vec3(north / length, east / length, 0.0), length

@@ -26,7 +26,7 @@ YAW_LEAD_S = 0.5  # The gate and the airframe together turn this late.
 
 def yaw_toward(offset_ned_m: Vec3, closing_ned_mps: Vec3, mount_yaw_rad: float) -> float | None:
     """The heading that centres a subject at this offset and relative velocity."""
-    north_m, east_m, down_m = offset_ned_m
+    north_m, east_m, down_m = offset_ned_m.tolist()
     range_m = hypot(north_m, east_m)
     if range_m < max(OVERHEAD_RADIUS_M, 0.2 * down_m):
         return None  # Here, centimetres of noise would spin the aircraft.
@@ -47,7 +47,7 @@ class FollowLaw:
 
     def smoothed_mps(self, subject_mps: Vec3, dt_s: float) -> Vec3:
         change_mps = subject_mps - self._subject_mps
-        lag_s = SMOOTHING_S / (1 + (hypot(*change_mps) / MANOEUVRE_MPS) ** 2)
+        lag_s = SMOOTHING_S / (1 + (hypot(*change_mps.tolist()) / MANOEUVRE_MPS) ** 2)
         self._subject_mps = self._subject_mps + dt_s / (dt_s + lag_s) * change_mps
         return self._subject_mps
 

@@ -1,9 +1,7 @@
 """The one gate. Every setpoint is made here, so none can skip a limit."""
 
 from dataclasses import dataclass
-from math import hypot, inf, isfinite, radians, sqrt
-
-import numpy as np
+from math import cos, hypot, inf, isfinite, radians, sin, sqrt
 
 from onboard.control.bounds import Bounds
 from onboard.control.settings import Limits
@@ -40,7 +38,7 @@ class Wish:
     def finite(self) -> bool:
         vectors = [self.velocity_ned_mps, *(self.subject or ())]
         return (
-            all(vector is None or isfinite(vector @ vector) for vector in vectors)
+            all(vector is None or isfinite(vector.dot(vector)) for vector in vectors)
             and isfinite(self.yaw_rad or 0.0)
             and self.forward_mps2[0] <= 0 <= self.forward_mps2[1]
         )
@@ -104,7 +102,7 @@ class Gate:
         # With this gain the acceleration dies away exactly as fast as the jerk limit allows.
         gain_per_s = min(jerk_mps3 / most_mps2, 3.0)
         wanted_mps2 = _shared(gain_per_s * (target_mps - self._velocity_mps), most_mps2)
-        nose = vec3(np.cos(self._yaw_rad), np.sin(self._yaw_rad), 0.0)
+        nose = vec3(cos(self._yaw_rad), sin(self._yaw_rad), 0.0)
         along_mps2 = float(wanted_mps2 @ nose)
         wanted_mps2 += (min(max(along_mps2, forward_mps2[0]), forward_mps2[1]) - along_mps2) * nose
         change_mps2 = _shared(wanted_mps2 - self._acceleration_mps2, jerk_mps3 * dt_s)
@@ -156,12 +154,12 @@ def _advance(here_m: Vec3, there_m: Vec3, pose: Pose, bounds: Bounds | None) -> 
 
 
 def _length(vector: Vec3) -> float:
-    return hypot(*vector)
+    return hypot(*vector.tolist())
 
 
 def _capped(vector: Vec3, most: float) -> Vec3:
     length = _length(vector)
-    return vector * (most / length if length > most else 1.0)
+    return vector * (most / length) if length > most else vector
 
 
 def _shared(vector_ned: Vec3, most: float) -> Vec3:

@@ -18,7 +18,7 @@ MOUNT_FROM_CAM: Mat3 = np.array([[0.0, 0.0, 1.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.
 
 
 def vec3(x: float, y: float, z: float) -> Vec3:
-    return np.array((x, y, z), dtype=np.float64)
+    return np.array((x, y, z), float)
 
 
 def wrap_pi(angle_rad: float) -> float:
@@ -40,13 +40,12 @@ def quaternion_from_euler(roll_rad: float, pitch_rad: float, yaw_rad: float) -> 
 def rotation_from_quaternion(w: float, x: float, y: float, z: float) -> Mat3:
     """The quaternion need not have unit length."""
     s = 2 / (w * w + x * x + y * y + z * z)
-    return np.array(
-        (
-            (1 - s * (y * y + z * z), s * (x * y - w * z), s * (x * z + w * y)),
-            (s * (x * y + w * z), 1 - s * (x * x + z * z), s * (y * z - w * x)),
-            (s * (x * z - w * y), s * (y * z + w * x), 1 - s * (x * x + y * y)),
-        )
-    )
+    flat = (
+        1 - s * (y * y + z * z), s * (x * y - w * z), s * (x * z + w * y),
+        s * (x * y + w * z), 1 - s * (x * x + z * z), s * (y * z - w * x),
+        s * (x * z - w * y), s * (y * z + w * x), 1 - s * (x * x + y * y),
+    )  # fmt: skip
+    return np.array(flat).reshape(3, 3)
 
 
 def rotation_from_euler(roll_rad: float, pitch_rad: float, yaw_rad: float) -> Mat3:

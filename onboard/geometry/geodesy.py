@@ -45,7 +45,7 @@ class Origin:
 
     def geodetic(self, ned_m: Vec3) -> tuple[float, float, float]:
         """Latitude, longitude, and height above sea level."""
-        north_m, east_m, down_m = map(float, ned_m)
+        north_m, east_m, down_m = float(ned_m[0]), float(ned_m[1]), float(ned_m[2])
         lat_deg, midway_alt_m = self.lat_deg, self.alt_msl_m - down_m / 2
         for _ in range(3):  # The scales hold midway, which depends on the answer.
             per_lat, per_lon = metres_per_degree((self.lat_deg + lat_deg) / 2, midway_alt_m)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from onboard.geometry.frames import Floats, Vec3, vec3
 from onboard.geometry.geodesy import Origin
@@ -46,11 +47,19 @@ class Ground:
     def ranges_m(self, start_ned_m: Vec3, rays_ned: Floats) -> Floats:
         """How far each of (N, 3) unit rays goes to the ground; NaN for those that miss it."""
         if self.terrain is None:
-            height_m = self.home_down_m - start_ned_m[2]
-            sinking = rays_ned[:, 2]
-            if height_m > 0:
-                return height_m / np.where(sinking * MAX_RANGE_M > height_m, sinking, np.nan)
-        elif self.origin is not None:
+            return _level_ranges_m(
+                self.home_down_m - start_ned_m[2], np.ascontiguousarray(rays_ned)
+            )
+        if self.origin is not None:
             start = self.origin.geodetic(start_ned_m)
             return self.terrain.ranges_m(*start, np.ascontiguousarray(rays_ned), MAX_RANGE_M)
         return np.full(len(rays_ned), np.nan)
+
+
+@njit(cache=True, nogil=True)
+def _level_ranges_m(height_m: float, rays_ned: Floats) -> Floats:
+    ranges_m = np.full(len(rays_ned), np.nan)
+    for i in range(len(rays_ned)):
+        if 0 < height_m < rays_ned[i, 2] * MAX_RANGE_M:
+            ranges_m[i] = height_m / rays_ned[i, 2]
+    return ranges_m

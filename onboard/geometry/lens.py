@@ -41,11 +41,11 @@ class Lens:
         focal_px = width / 2 / math.tan(math.radians(hfov_deg) / 2)
         return cls(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
 
-    @property
+    @cached_property
     def hfov_deg(self) -> float:
         return self._angle_deg((-0.5, self.cy), (self.width - 0.5, self.cy))
 
-    @property
+    @cached_property
     def vfov_deg(self) -> float:
         return self._angle_deg((self.cx, -0.5), (self.cx, self.height - 0.5))
 

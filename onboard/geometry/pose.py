@@ -4,13 +4,14 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from math import atan2, isfinite, sqrt
 
+import numpy as np
+
 from onboard.geometry.frames import (
     Mat3,
     Quaternion,
     Vec3,
     quaternion_from_euler,
     rotation_from_quaternion,
-    vec3,
 )
 
 Sample = tuple[float, ...]
@@ -175,13 +176,14 @@ class PoseHistory:
         since_s, until_s = time_s - times_s[first], times_s[second] - time_s
         # Each end is carried at its own velocity. Blending the two is exact under steady
         # acceleration if each is carried at its mean velocity on the way.
-        velocity = [a[i] + share * (b[i] - a[i]) for i in (3, 4, 5)]
-        position = [
-            (1 - share) * (a[i] + since_s * (a[i + 3] + v) / 2)
-            + share * (b[i] - until_s * (b[i + 3] + v) / 2)
-            for i, v in enumerate(velocity)
-        ]
-        return vec3(*position), vec3(*velocity)
+        position, velocity = [], []
+        for i in range(3):
+            velocity.append(v := a[i + 3] + share * (b[i + 3] - a[i + 3]))
+            position.append(
+                (1 - share) * (a[i] + since_s * (a[i + 3] + v) / 2)
+                + share * (b[i] - until_s * (b[i + 3] + v) / 2)
+            )
+        return np.array(position), np.array(velocity)
 
 
 def _heading(turn: Quaternion) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ from onboard.vision.finder import Candidates, Finder
 from onboard.vision.frame import USUAL_DT_S, Box, Image
 from onboard.vision.ground_flow import GroundFlow, chained, ground_flow
 from onboard.vision.mixture import MixtureSettings
+from onboard.vision.reduce import picture_shape, small_picture
 from onboard.vision.silhouettes import silhouettes
 
 __all__ = ["MixtureSettings", "MotionDetector", "Mover", "warm_up"]
@@ -33,14 +34,6 @@ LIKELY_EVIDENCE = 3.5
 MASK_EVIDENCE = 1.0  # A blob this likely is in the mask before its track is born.
 
 
-class _Unseen(NamedTuple):
-    """The newest picture, if it has not been looked at, and all that has passed since one was."""
-
-    picture: Image
-    flow: GroundFlow
-    span_s: float
-
-
 class MotionDetector:
     """Give it each frame in turn. `fixed_camera` is for one that hovers or is mounted."""
 
@@ -51,7 +44,10 @@ class MotionDetector:
         self._pool = Pool(self._fixed)
         self._finder: Finder  # Made for each new scene.
         self._found: Candidates | None = None
-        self._unseen: _Unseen | None = None
+        self._flow: GroundFlow | None = None  # Since the last look...
+        self._unseen_s = 0.0  # ...which was this long ago.
+        self._passed_over: Image | None = None
+        self._masking = False
         self._size = 0, 0
         self._time_s = 0.0
 
@@ -60,33 +56,52 @@ class MotionDetector:
         time_s = self._time_s + USUAL_DT_S if time_s is None else time_s
         if not isfinite(time_s):
             raise InputError(f"A frame's time must be a number of seconds, not {time_s}.")
-        return self.step([self._estimator.update(image)], time_s)
+        if self.advance([self._estimator.update(image)], time_s) or self._masking:
+            return self.look(small_picture(image))
+        self._passed_over = image
+        return self.movers()
 
-    def step(self, motions: Sequence[CameraMotion], time_s: float) -> list[Mover]:
-        """As `update`, from the camera's motion in each frame since the last step."""
+    def advance(self, motions: Sequence[CameraMotion], time_s: float) -> bool:
+        """The quick half of `update`: carry the movers through these frames. True if it is time
+        to `look` at the last."""
         dt_s = min(float(time_s - self._time_s), 0.5) if time_s > self._time_s else USUAL_DT_S
-        self._time_s, size, picture = time_s, motions[-1].size, motions[-1].picture
-        assert picture is not None
-        height, width = picture.shape[:2]
+        self._time_s, size = time_s, motions[-1].size
+        shape = picture_shape(*size)
         if self._found is None or size != self._size:
-            self._finder, self._size = Finder((height, width), self._fixed, self._settings), size
-            self._found = self._unseen = None
+            self._finder, self._size = Finder(shape, self._fixed, self._settings), size
+            self._found, self._flow, self._unseen_s = None, None, 0.0
             self._pool.clear()
-        flow = reduce(chained, (ground_flow(motion, height, width) for motion in motions))
+        flow = reduce(chained, (ground_flow(motion, *shape) for motion in motions))
         self._pool.predict(flow.back, dt_s)
-        if before := self._unseen:
-            flow = chained(before.flow, flow)
-        self._unseen = _Unseen(picture, flow, dt_s + (before.span_s if before else 0.0))
-        if not self._can_wait(self._unseen, dt_s):
-            self._look(self._unseen)
-        rows = _report(self._pool.tracks, size[0] / width, size[1] / height).tolist()
-        rows.sort(key=lambda row: -row[5])
-        return [Mover(int(n), Box(x, y, w, h), p, (u, v)) for n, x, y, w, h, p, u, v in rows]
+        self._flow = chained(self._flow, flow) if self._flow else flow
+        self._unseen_s += dt_s
+        return not self._can_wait(self._flow, dt_s / len(motions))
+
+    def look(self, picture: Image) -> list[Mover]:
+        """The slow half, which may run on another thread. It takes the frame's `small_picture`."""
+        assert self._flow
+        flow, dt_s = self._flow, self._unseen_s
+        self._flow, self._unseen_s, self._passed_over = None, 0.0, None
+        largest_px = np.inf if self._fixed else LARGEST_HELD_PX
+        held = _held(self._pool.tracks, picture.shape[:2], largest_px)
+        self._found = self._finder.look(picture, flow, dt_s, held)
+        if self._found is None:
+            self._pool.clear()
+        else:
+            self._pool.update(self._found, dt_s)
+        return self.movers()
+
+    def movers(self) -> list[Mover]:
+        (width, height), (rows, columns) = self._size, picture_shape(*self._size)
+        table = _report(self._pool.tracks, width / columns, height / rows).tolist()
+        table.sort(key=lambda row: -row[5])
+        return [Mover(int(n), Box(x, y, w, h), p, (u, v)) for n, x, y, w, h, p, u, v in table]
 
     def mask(self) -> Image:
         """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
-        if self._unseen:
-            self._look(self._unseen)
+        self._masking = True
+        if self._passed_over is not None:
+            self.look(small_picture(self._passed_over))
         if self._found is None:
             return np.zeros(self._size[::-1], np.uint8)
         blobs, shown = self._found.blobs, self._pool.tracks[self._pool.tracks["shown"]]
@@ -101,30 +116,19 @@ class MotionDetector:
         small = silhouettes(np.hstack([lows, highs]), mixture, luma)
         return cv2.compare(cv2.resize(small, self._size), 127, cv2.CMP_GT)
 
-    def _look(self, unseen: _Unseen) -> None:
-        (picture, flow, dt_s), self._unseen = unseen, None
-        held = _held(
-            self._pool.tracks, picture.shape[:2], np.inf if self._fixed else LARGEST_HELD_PX
-        )
-        self._found = self._finder.look(picture, flow, dt_s, held)
-        if self._found is None:
-            self._pool.clear()
-        else:
-            self._pool.update(self._found, dt_s)
-
-    def _can_wait(self, unseen: _Unseen, dt_s: float) -> bool:
+    def _can_wait(self, flow: GroundFlow, dt_s: float) -> bool:
         """Whether the filters can carry the movers until the next frame, `dt_s` from now."""
-        span_s = unseen.span_s + dt_s
+        unseen_s, span_s = self._unseen_s, self._unseen_s + dt_s
         # At a low frame rate, one frame may still be passed over if hardly anything changes.
         overdue = span_s > LOOK_EVERY_S
         if self._fixed or self._found is None:
             return False
-        if overdue and (unseen.span_s > dt_s or dt_s > LOOK_EVERY_S):
+        if overdue and (unseen_s > dt_s or dt_s > LOOK_EVERY_S):
             return False
         slack = 0.5 if overdue else 1.0
-        flow_px = cv2.norm(unseen.flow.back, cv2.NORM_L1) / unseen.flow.back.size
-        return flow_px * span_s / unseen.span_s < slack * MOST_FLOW_PX and _are_predictable(
-            self._pool.tracks, unseen.span_s, span_s / slack
+        flow_px = cv2.norm(flow.back, cv2.NORM_L1) / flow.back.size * span_s / unseen_s
+        return flow_px < slack * MOST_FLOW_PX and _are_predictable(
+            self._pool.tracks, unseen_s, span_s / slack
         )
 
 

@@ -162,14 +162,9 @@ class Locator:
             -float(self._estimate.corrections[DELAY]),
         )
 
-    def locate_many(
-        self, boxes: ArrayLike, stamp_s: float, poses: PoseHistory, ground: Ground
-    ) -> Floats:
+    def locate_many(self, boxes: ArrayLike, view: View, ground: Ground) -> Floats:
         """Footprints, (N, 3), of (N, 4) boxes of things of the usual height; NaN where refused."""
         boxes = np.reshape(boxes, (-1, 4))
-        view = self.view(stamp_s, poses)
-        if view is None:
-            return np.full((len(boxes), 3), np.nan)
         rays = view.lens.rays_cam(boxes[:, :2] + boxes[:, 2:] / 2) @ view.ned_from_cam.T
         rays[rays[:, 2] < MIN_SINKING] = np.nan
         offset_m, slope = self._estimate.state[GROUND], self._estimate.state[SLOPE]

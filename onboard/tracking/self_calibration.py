@@ -24,6 +24,7 @@ from onboard.geometry.frames import (
     vector_from_rotation,
 )
 from onboard.geometry.lens import Lens
+from onboard.tracking import kalman
 from onboard.tracking.flow_fit import OPTICS, PLANE, TRAVEL, TURN, UNKNOWNS
 from onboard.tracking.settings import MIN_DELAY_S, MountSettings
 
@@ -75,8 +76,7 @@ MAX_MOUNT_RAD, MAX_HEADING_RAD = radians(15), radians(25)
 MAX_FOCAL, MIN_BARREL, MAX_BARREL = 0.3, -0.1, 0.35
 
 _EYE = np.eye(SIZE)
-_FIT_EYE = np.eye(UNKNOWNS)
-_DIAGONAL = slice(None, None, SIZE + 1)  # Of a flattened covariance.
+_IN_ATTITUDE = _EYE[ATTITUDE].sum(axis=0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,8 +196,7 @@ class SelfCalibration:
         spread = _EYE.copy()
         steadied = self.ned_from_cam @ self.carrier_from_cam.T
         spread[ATTITUDE] = self.attitude_errors(steadied, rate_ned_radps)
-        self.covariance = spread @ self.covariance @ spread.T
-        self.covariance.flat[_DIAGONAL] += _EYE[ATTITUDE].sum(axis=0) * ATTITUDE_NOISE_RAD**2
+        kalman.predict(self.state, self.covariance, spread, _IN_ATTITUDE * ATTITUDE_NOISE_RAD**2)
 
     def drift(self, dt_s: float, travel_m: Vec3) -> None:
         """Let time pass, and the aircraft move on over the ground."""
@@ -222,9 +221,7 @@ class SelfCalibration:
             noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
         change = _EYE * kept
         change[GROUND, SLOPE] = north_m, east_m
-        self.state = change @ self.state
-        self.covariance = change @ self.covariance @ change.T
-        self.covariance.flat[_DIAGONAL] += noise
+        self.state = kalman.predict(self.state, self.covariance, change, noise)
 
     def flow_errors(
         self, turn_rad: Vec3, travel_m: Vec3, plane: Vec3, dt_s: float, learning: bool
@@ -263,23 +260,22 @@ class SelfCalibration:
         unapplied[: VELOCITY.start] = 0
         evidence = evidence - information @ (effect @ unapplied)
         # The fit's unknowns join the state, are measured, and leave their turn in it.
-        shared = self.covariance @ effect.T
         for _ in range(2):
-            prior = effect @ shared + _FIT_EYE * noise
-            weigh = np.linalg.inv(information @ prior + _FIT_EYE)
-            pull = weigh @ evidence
+            shared, weight, pull, prior = kalman.weigh_fit(
+                self.covariance, effect, noise, information, evidence
+            )
+            unknowns, correction = prior.dot(pull), shared.dot(pull)
             # One strange frame must not throw the ground, and with it the subject.
-            excess = max(pull @ prior @ pull / FLOW_GATE, abs(shared[GROUND] @ pull) / MAX_STEP_M)
+            excess = max(pull.dot(unknowns) / FLOW_GATE, abs(correction[GROUND]) / MAX_STEP_M)
             if excess <= 1:
                 break
             noise = noise * np.repeat((1.0, 2 * float(excess)), (3, 8))
         shared[ATTITUDE] += prior[TURN]
-        self.covariance -= shared @ (weigh @ information) @ shared.T
+        kalman.learn(self.covariance, shared, weight)
         unsure_rad2 = TURN_NOISE_RAD**2 + (TURN_NOISE * hypot(*turn_ned.tolist())) ** 2
-        self.covariance[ATTITUDE, ATTITUDE] += _EYE[:3, :3] * (noise[0] + unsure_rad2)
-        turn_ned = turn_ned + prior[TURN] @ pull
-        correction = shared @ pull
-        correction[ATTITUDE] -= prior[TURN] @ pull
+        for axis in range(ATTITUDE.stop):
+            self.covariance[axis, axis] += noise[0] + unsure_rad2
+        turn_ned = turn_ned + unknowns[TURN]
         self.ned_from_cam = rotation_from_vector(*turn_ned.tolist()) @ self.ned_from_cam
         self._correct(self._paced(correction))
         return turn_ned
@@ -290,21 +286,18 @@ class SelfCalibration:
         miss = vector_from_rotation(self.corrected(ned_from_carrier) @ self.ned_from_cam.T)
         steadied = self.ned_from_cam @ self.carrier_from_cam.T  # Noise would pass for turning.
         effect = _EYE[ATTITUDE] - self.attitude_errors(steadied, rate_ned_radps)
-        shared = self.covariance @ effect.T
         late_rad = TIMING_NOISE_S * self._doubt * hypot(*rate_ned_radps.tolist())
-        noise_rad2 = ATTITUDE_NOISE_RAD**2 + late_rad**2
-        weight = np.linalg.inv(effect @ shared + noise_rad2 * _EYE[:3, :3])
+        shared, weight = kalman.weigh(self.covariance, effect, ATTITUDE_NOISE_RAD**2 + late_rad**2)
 
         # Misses that keep to one side are not the noise that the filter expects.
         self._lean += (miss * np.sqrt(weight.diagonal()) - self._lean) * min(dt_s / 0.3, 1)
         surprise = min(hypot(*self._lean.tolist()) / DOUBT_LEVEL, 4)
         self._doubt = min(max(self._doubt * exp((surprise - 1) * dt_s), 1), MAX_DOUBT)
-        if not miss @ weight @ miss < ATTITUDE_GATE:
+        pull = weight.dot(miss)
+        if not miss.dot(pull) < ATTITUDE_GATE:
             return False
-        gain = shared @ weight
-        self.covariance -= gain @ shared.T
-        self.covariance = (self.covariance + self.covariance.T) / 2
-        self._correct(self._paced(gain @ miss))
+        kalman.learn(self.covariance, shared, weight)
+        self._correct(self._paced(shared.dot(pull)))
         return True
 
     def _paced(self, correction: Floats) -> Floats:
@@ -317,7 +310,7 @@ class SelfCalibration:
 
     def _loosen_lens(self, variance: float) -> None:
         """But never beyond what was known before the flight."""
-        for index in range(LENS.start, LENS.stop):
+        for index in range(LENS.start, LENS.stop) if variance else ():
             room = self._sigmas[index] ** 2 - self.covariance[index, index]
             self.covariance[index, index] += max(min(variance, room), 0.0)
 
@@ -325,7 +318,8 @@ class SelfCalibration:
         """Within the bounds."""
         state = self.state + correction
         values = state.tolist()
-        state[MOUNT] *= MAX_MOUNT_RAD / max(hypot(*values[MOUNT]), MAX_MOUNT_RAD)
+        if (mount_rad := hypot(*values[MOUNT])) > MAX_MOUNT_RAD:
+            state[MOUNT] *= MAX_MOUNT_RAD / mount_rad
         state[HEADING] = heading_rad = min(max(values[HEADING], -MAX_HEADING_RAD), MAX_HEADING_RAD)
         state[DELAY] = max(values[DELAY], MIN_DELAY_S)
         focal, barrel = values[LENS]

@@ -85,7 +85,7 @@ class Tracker:
         self._assistant = None
         if model is not None:
             self._assistant = Assistant(model, first_frame, centre, size, worker)
-        self._camera = CameraMotionEstimator(keep_picture=False, detail=ROUGH)
+        self._camera = CameraMotionEstimator(ROUGH)
         self._camera.update(first_frame)
         self._trail = Trail(first_frame, centre, size, assisted=model is not None)
         self._memory = Memory(self._trail)

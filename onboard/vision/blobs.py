@@ -11,7 +11,7 @@ from onboard.vision.mixture import PER_SIGMA
 from onboard.vision.regions import find_regions
 
 MAX_BLOBS = 400
-LEAST_AREA = 5
+LEAST_AREA = 9
 SAMPLES, RING = 32, 64
 SURE_DISTANCE = 2 * PER_SIGMA  # The mask is smoothed, so its rim holds background.
 LEAST_BODY = 0.15  # With less than this outside shadow, it is a dark thing and not a shadow.

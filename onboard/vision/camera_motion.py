@@ -10,7 +10,7 @@ import numpy as np
 from onboard.vision.flow import ROWS, SIDE, Points, follow_points, snap
 from onboard.vision.frame import Image
 from onboard.vision.homography import Homography, fit_homography, transform
-from onboard.vision.reduce import check_image, small_grey, small_picture
+from onboard.vision.reduce import check_image, small_grey
 
 MAX_ERROR_PX = 0.5  # In the small grey picture, like every length here without "frame" in it.
 MIN_INLIERS = 8
@@ -25,7 +25,6 @@ class CameraMotion:
     previous_px: Points  # Background points, spread over the frame...
     current_px: Points  # ...and where they were measured to be now.
     size: tuple[int, int]  # The frame's width and height.
-    picture: Image | None  # A reduced copy of the frame, for the detector.
 
 
 class Detail(NamedTuple):
@@ -45,13 +44,10 @@ class _Fit(NamedTuple):
 
 
 class CameraMotionEstimator:
-    """Follows a grid of patches and fits the homography that most of them agree on.
+    """Follows a grid of patches and fits the homography that most of them agree on."""
 
-    Pass `keep_picture=False` when no detector will see the results: that copy is half the cost.
-    """
-
-    def __init__(self, keep_picture: bool = True, detail: Detail = FINE) -> None:
-        self._keep_picture, self._detail = keep_picture, detail
+    def __init__(self, detail: Detail = FINE) -> None:
+        self._detail = detail
         self._pyramid: list[Image] = []
         self._size = (0, 0)
         self._last: Homography = np.eye(3)
@@ -60,7 +56,6 @@ class CameraMotionEstimator:
         """`guess` is the expected `current_from_previous`; without one, the last motion serves."""
         check_image(image)
         size = image.shape[1], image.shape[0]
-        picture = small_picture(image) if self._keep_picture else None
         grey, frame_from_grey = small_grey(image, self._detail.grey_pixels)
         grey_from_frame = cv2.invert(frame_from_grey)[1]
         previous, self._pyramid = self._pyramid, [grey]
@@ -73,14 +68,13 @@ class CameraMotionEstimator:
         self._size = size
         self._last = np.eye(3) if fit is None else fit.homography
         if fit is None:
-            return CameraMotion(None, NO_POINTS, NO_POINTS, size, picture)
+            return CameraMotion(None, NO_POINTS, NO_POINTS, size)
         current_from_previous = frame_from_grey @ fit.homography @ grey_from_frame
         return CameraMotion(
             current_from_previous / current_from_previous[2, 2],
             transform(frame_from_grey, fit.start),
             transform(frame_from_grey, fit.end),
             size,
-            picture,
         )
 
 

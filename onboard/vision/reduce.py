@@ -41,12 +41,16 @@ def small_grey(image: Image, pixels: int) -> tuple[Image, Homography]:
     return cv2.GaussianBlur(grey, (3, 3), 0), frame_from_grey
 
 
-def small_picture(image: Image) -> Image:
-    """At most about 640×360 pixels in whole runs of lanes, with the frame's own channels."""
-    height, width = image.shape[:2]
+def picture_shape(width: int, height: int) -> tuple[int, int]:
+    """The rows and columns of a frame's small picture: at most about 640×360, in runs of lanes."""
     scale = max(1, math.sqrt(height * width / PICTURE_PIXELS))
-    size = round(width / scale / COUNT) * COUNT, round(height / scale)
-    return cv2.resize(image, [max(side, MIN_SIDE_PX) for side in size])
+    columns = round(width / scale / COUNT) * COUNT
+    return max(round(height / scale), MIN_SIDE_PX), max(columns, MIN_SIDE_PX)
+
+
+def small_picture(image: Image) -> Image:
+    """With the frame's own channels."""
+    return cv2.resize(image, picture_shape(*image.shape[1::-1])[::-1])
 
 
 @njit(cache=True, nogil=True)

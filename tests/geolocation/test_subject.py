@@ -139,7 +139,7 @@ def test_projection_and_the_batch_agree_with_a_fix_in_a_turn_with_a_rolling_shut
     locator, at = flight.locator, (flight.stamp_s, flight.poses)
 
     place_m = flight.locate(box).position_ned_m
-    many_m = locator.locate_many([box, (600, -300, 5, 5)], *at, Ground())
+    many_m = locator.locate_many([box, (600, -300, 5, 5)], locator.view(*at), Ground())
 
     assert place_m[:2] == pytest.approx(flight.ahead(18), abs=0.2)
     assert locator.project(place_m, *at) == pytest.approx(box.centre, abs=0.05)

@@ -81,7 +81,7 @@ def _measure(
     mount_deg: Angles | None,
     on_frame: Callable[[], None],
 ) -> Alignment | None:
-    estimator = CameraMotionEstimator(keep_picture=False)
+    estimator = CameraMotionEstimator()
     look_s, previous_s = FIRST_LOOK_S, None
     for time_s, image in video:
         motion = estimator.update(image)
