@@ -24,6 +24,7 @@ AREAS = (
     "replay",
     "sites",
     "shapes",
+    "interfaces",
     "service",
     "endurance",
 )

@@ -20,17 +20,17 @@ CIRCLING = {"legs": [{"seconds": 40, "speed_mps": 1.5, "turn_deg": 360}], "trees
 
 
 def kill_camera(flight: RealTimeFlight, rng: random.Random) -> None:
-    for child in family(flight)[1:]:
+    for child in family(flight.service)[1:]:
         child.kill()
 
 
 def hang_camera(flight: RealTimeFlight, rng: random.Random) -> None:
-    for child in family(flight)[1:]:
+    for child in family(flight.service)[1:]:
         child.suspend()
 
 
 def stall_service(flight: RealTimeFlight, rng: random.Random) -> None:
-    service = family(flight)[0]
+    service = family(flight.service)[0]
     service.suspend()
     flight.run_for(rng.uniform(0.2, 2))
     service.resume()
@@ -80,16 +80,18 @@ def run(data: Path | None, full: bool, seconds: float = 3600) -> str:
         flight.run_until(lambda: flight.scenario_s > 10, 60)
         started_s = time.monotonic()
         while flight.now_s < seconds:
-            with viewer(flight):
+            with viewer(flight.service):
                 fault = rng.choice(FAULTS)
                 fault(flight, rng)
                 injected[fault.__name__.replace("_", " ")] += 1
                 flight.run_for(8)
                 engage_again(flight)
                 flight.run_for(20)
-                service, *children = family(flight)
+                service, *children = family(flight.service)
                 counts = service.num_threads(), service.num_fds(), len(children)
-                samples.append(((time.monotonic() - started_s) / 60, memory_mb(flight), *counts))
+                samples.append(
+                    ((time.monotonic() - started_s) / 60, memory_mb(flight.service), *counts)
+                )
         failures = len(flight.service.said("Traceback"))
         flight.finish()
         figures = debrief(flight).figures

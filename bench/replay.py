@@ -3,8 +3,6 @@
 import csv
 import json
 import struct
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 import numpy as np
 from pymavlink import mavutil
 
+from bench.launching import onboard
 from bench.markdown import table
 from onboard.flights.logs import read_log
 from onboard.geometry.geodesy import Origin
@@ -34,20 +33,14 @@ EVERY_FRAME = {"record.fps": FPS, "record.max_gb_per_hour": 10}
 SELECTED_S = 2.5
 PLANS = [("cyclist", "ardupilot"), ("car", "px4"), ("walker", "px4"), ("hills", "ardupilot")]
 PLANS += [("approach", "px4"), ("occlusion", "ardupilot")]
-# Peak memory counts that of the process forked from, so a small one starts the command.
-LAUNCHER = """import os, sys
-_, status, use = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, sys.argv[1:]), 0)
-print(use.ru_utime + use.ru_stime, use.ru_maxrss / 1e3)
-sys.exit(status != 0)"""
 
 
 def replay(source: Path, *options: object) -> tuple[dict[str, Any], float, float]:
     """The command's summary, its processor time and its peak memory in MB."""
-    command = [sys.executable, "-m", "onboard", "replay", source, "--out", source.parent / "out"]
-    command += ["--no-video", "--json", *options]
-    launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
-    summary, use = subprocess.check_output(launch, text=True).splitlines()
-    return json.loads(summary), *map(float, use.split())  # type: ignore[return-value]
+    run = onboard(
+        "replay", source, "--out", source.parent / "out", "--no-video", "--json", *options
+    )
+    return json.loads(run.output), run.cpu_s, run.memory_mb
 
 
 def rows_of(path: Path) -> list[dict[str, str]]:

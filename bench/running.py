@@ -13,6 +13,7 @@ import psutil
 
 from onboard_sim.camera import Camera
 from onboard_sim.realtime.flight import RealTimeFlight
+from onboard_sim.realtime.service_process import ServiceProcess
 from onboard_sim.scenario import Scenario
 from onboard_sim.vehicle import Vehicle
 from onboard_sim.world import World
@@ -37,17 +38,17 @@ def flying(scenario: Scenario, seed: int = 0) -> Iterator[RealTimeFlight]:
         os.sched_setaffinity(0, cores)
 
 
-def family(flight: RealTimeFlight) -> list[psutil.Process]:
+def family(service: ServiceProcess) -> list[psutil.Process]:
     """The service and its camera process."""
-    service = psutil.Process(flight.service.process.pid)
-    return [service, *service.children()]
+    process = psutil.Process(service.process.pid)
+    return [process, *process.children()]
 
 
-def memory_mb(flight: RealTimeFlight) -> float:
+def memory_mb(service: ServiceProcess) -> float:
     """Resident, counting once the pages that the service and its child share."""
-    service, *children = family(flight)
+    process, *children = family(service)
     own = sum(child.memory_full_info().uss for child in children)
-    return (service.memory_info().rss + own) / 1e6
+    return (process.memory_info().rss + own) / 1e6
 
 
 @contextmanager
@@ -63,9 +64,9 @@ def in_background(work) -> Iterator[None]:
         thread.join()
 
 
-def viewer(flight: RealTimeFlight):
-    address = flight.service.said("console at ")[0].split()[-1].rstrip("/")
-    url = f"{address}/live?token={(flight.folder / 'token').read_text().strip()}"
+def viewer(service: ServiceProcess):
+    address = service.said("console at ")[0].split()[-1].rstrip("/")
+    url = f"{address}/live?token={(service.folder / 'token').read_text().strip()}"
 
     async def watch(done: threading.Event) -> None:
         async with aiohttp.ClientSession() as session, session.ws_connect(url) as live:
@@ -80,7 +81,7 @@ def viewer(flight: RealTimeFlight):
 
 def throttled(flight: RealTimeFlight, share: float):
     """Lets the service run for only this share of the time, in slices far shorter than a frame."""
-    service = family(flight)[0]
+    service = family(flight.service)[0]
 
     def throttle(done: threading.Event) -> None:
         with suppress(psutil.NoSuchProcess):

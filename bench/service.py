@@ -35,18 +35,18 @@ def idle() -> tuple[float, float]:
             time.sleep(0.01)
         ready_s = time.monotonic() - started_s
         flight.run_for(4)
-        before_s = sum(sum(process.cpu_times()[:2]) for process in family(flight))
+        before_s = sum(sum(process.cpu_times()[:2]) for process in family(flight.service))
         flight.run_for(8)
-        return ready_s, (sum(sum(p.cpu_times()[:2]) for p in family(flight)) - before_s) / 8
+        return ready_s, (sum(sum(p.cpu_times()[:2]) for p in family(flight.service)) - before_s) / 8
 
 
 def follow(seconds: float, share: float) -> list[str]:
     with flying(load_scenario("cyclist")) as flight:
-        with viewer(flight):
+        with viewer(flight.service):
             flight.run_until(lambda: flight.scenario_s > 0, 30)
             with throttled(flight, share) if share < 1 else nullcontext():
                 flight.run_for(seconds)
-            used_mb = memory_mb(flight)
+            used_mb = memory_mb(flight.service)
         flight.finish()
         found = debrief(flight)
         entries = Recording(found.recording).entries(("sighting",))

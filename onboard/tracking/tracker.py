@@ -300,4 +300,4 @@ def _checked(numbers: Sequence[float], image: Image) -> Box:
 def warm_up() -> None:
     """Load or compile every kernel, so that the first selection does not wait."""
     image = np.random.default_rng(0).integers(0, 255, (96, 96, 3), np.uint8)
-    Tracker(image, (32, 32, 32, 32)).update(image)
+    Tracker(image, (40, 32, 16, 32)).update(image)  # Upright, which takes one kernel more.

@@ -10,6 +10,7 @@ LAST_LINES = 15
 
 class ServiceProcess:
     def __init__(self, config_path: Path) -> None:
+        self.folder = config_path.parent
         self.log: list[str] = []
         self.process = subprocess.Popen(
             [sys.executable, "-m", "onboard", "run", "--config", str(config_path)],
@@ -17,7 +18,7 @@ class ServiceProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            cwd=config_path.parent,
+            cwd=self.folder,
         )
         self._reader = threading.Thread(target=self._read, name="service log", daemon=True)
         self._reader.start()
