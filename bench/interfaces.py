@@ -102,6 +102,8 @@ def commands(data: Path, full: bool) -> str:
                 for name, about, arguments in (
                     jobs(data, Path(folder), large) if full or not large else ()
                 ):
+                    if not large:
+                        onboard(*arguments)  # Some kernels compile on first use.
                     run = onboard(*arguments)
                     rows.setdefault(f"`{name}`", []).append(
                         f"{about} | {run.wall_s:.1f} s, {run.memory_mb:.0f} MB"

@@ -22,7 +22,8 @@ VISION, FLYING = ("camera motion", "detector", "tracker"), ("geolocation", "cont
 def footage(folder: Path, size: tuple[int, int], frames: int) -> Iterator[tuple[Image, Box]]:
     reader = VideoReader(folder / "video.mp4")
     first = np.loadtxt(folder / "groundtruth.txt", delimiter=",")[0] * size[0] / reader.size[0]
-    for _, image in islice(reader, frames):
+    # Decoded first, or the decoder's threads would run during the steps that are timed.
+    for _, image in list(islice(reader, frames)):
         yield cv2.resize(image, size), Box(*first.tolist())
 
 

@@ -35,10 +35,8 @@ class Picture:
 
     @classmethod
     def of(cls, frame: Frame, sighting: Sighting, most_px: int) -> "Picture":
-        image = frame.image
-        height, width = image.shape[:2]
-        while image.shape[1] >= 2 * most_px:  # Far quicker than one area-weighted step.
-            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        """The frame is a `kept_copy`, and so may be smaller than the sighting's size."""
+        image, (width, height) = frame.image, sighting.size
         if image.shape[1] > most_px:
             image = cv2.resize(image, (most_px, max(1, round(height * most_px / width))))
         jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))[1].tobytes()

@@ -15,6 +15,7 @@ from onboard.console.settings import ConsoleSettings
 from onboard.console.token import load_token, token_path
 from onboard.records import Action, Decision, Sighting
 from onboard.vision.frame import Frame
+from onboard.vision.reduce import kept_copy
 
 if TYPE_CHECKING:
     from onboard.console.web import Site
@@ -92,7 +93,7 @@ class Console:
         if frame.arrived_s < due_s - period_s / 4 or (self._encoding and not self._encoding.done()):
             return
         self._shown_s = max(due_s, frame.arrived_s - period_s / 4)
-        copy = replace(frame, image=frame.image.copy())
+        copy = replace(frame, image=kept_copy(frame.image, self._settings.width))
         self._encoding = self._encoder.submit(
             lambda: site.post(Picture.of(copy, sighting, self._settings.width))
         )

@@ -97,6 +97,7 @@ class VideoWriter:
             self._stream = self._container.add_stream(
                 "libx264", self._rate, {"preset": "ultrafast", "crf": "26"}
             )
+            self._stream.thread_type = "FRAME"  # So that it encodes while the caller works.
             self._stack = stack.pop_all()
         return self
 
@@ -107,7 +108,7 @@ class VideoWriter:
             self._stream.pix_fmt = "yuv420p"
             self._stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts.
         planes = cv2.cvtColor(image[:height, :width], cv2.COLOR_BGR2YUV_I420)
-        frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
+        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         frame.pts = self._count
         self._count += 1
         self._container.mux(self._stream.encode(frame))

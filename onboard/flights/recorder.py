@@ -15,10 +15,11 @@ from typing import Any
 from onboard.config import Config
 from onboard.files.terrain import load_terrain
 from onboard.flights.disk import MAX_SPOOL_BYTES, Disk
-from onboard.flights.writer import CHUNK_S
+from onboard.flights.writer import CHUNK_S, MAX_WIDTH_PX
 from onboard.geometry.terrain import Terrain
 from onboard.records import Decision, Sighting
 from onboard.vision.frame import Frame
+from onboard.vision.reduce import kept_copy
 
 LINGER_S = 3.0
 RESTART_IDLE_S = 300.0
@@ -121,7 +122,7 @@ class Recorder:
         beat_s = self._picture_s if late_s < 2 * period_s else frame.arrived_s - JITTER_S
         self._picture_s = beat_s + period_s
         self._pictures_put += 1
-        self._put("picture", self._now_s, (frame.index, frame.image.copy()))
+        self._put("picture", self._now_s, (frame.index, kept_copy(frame.image, MAX_WIDTH_PX)))
 
     def close(self) -> None:
         """Finish the file, but do not wait long for a stalled disk."""

@@ -37,7 +37,6 @@ UNSEEN_ACCELERATION_MPS2 = 0.65  # One deviation of what a hidden subject may be
 class Subject:
     """What we follow, in the autopilot's local north-east-down frame."""
 
-    seen_at_s: float  # Mid-exposure of the last frame that showed it, on the monotonic clock.
     position_ned_m: Vec3
     velocity_ned_mps: Vec3
     acceleration_ned_mps2: Vec3
@@ -112,7 +111,6 @@ class SubjectFilter:
         per_north, per_east = fix.slope
         down_m += per_north * (north_m - fix_north_m) + per_east * (east_m - fix_east_m)
         return Subject(
-            fix.time_s,
             vec3(north_m, east_m, down_m),
             vec3(north_mps, east_mps, per_north * north_mps + per_east * east_mps),
             vec3(north_mps2, east_mps2, 0),

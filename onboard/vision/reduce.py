@@ -41,6 +41,15 @@ def small_grey(image: Image, pixels: int) -> tuple[Image, Homography]:
     return cv2.GaussianBlur(grey, (3, 3), 0), frame_from_grey
 
 
+def kept_copy(image: Image, width_px: int) -> Image:
+    """To hand to another thread. Halving costs no more than copying, so it is halved toward the
+    width that is wanted."""
+    copy = image
+    while copy.shape[1] >= 2 * width_px:
+        copy = cv2.resize(copy, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return image.copy() if copy is image else copy
+
+
 def picture_shape(width: int, height: int) -> tuple[int, int]:
     """The rows and columns of a frame's small picture: at most about 640×360, in runs of lanes."""
     scale = max(1, math.sqrt(height * width / PICTURE_PIXELS))
