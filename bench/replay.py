@@ -84,8 +84,9 @@ def speeds(scratch: Path, full: bool) -> str:
     for seconds in (20, 200) if full else (20,):
         folder = filmed(scratch / f"{seconds}", "cyclist", "ardupilot", 0, seconds, **EVERY_FRAME)
         summary, *recorded = replay(folder / "flight.mcap")
+        exact = summary["exact"] and summary["most_position_m"] == 0
         uses = {
-            f"Its results ({'exact' if summary['exact'] else 'NOT exact'})": recorded,
+            f"Its results ({'exact' if exact else 'NOT exact'})": recorded,
             "Its pictures, with `--vision`": replay(folder / "flight.mcap", "--vision")[1:],
             "Video and .tlog": exported(folder, 30)[2:],
         }

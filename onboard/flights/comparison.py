@@ -12,6 +12,9 @@ from onboard.geometry.frames import wrap_pi
 from onboard.geometry.geodesy import Origin
 from onboard.records import Decision
 
+# In metres, metres a second or degrees: what another processor's last digits could add up to.
+ROUNDING = 1e-8
+
 
 @dataclass
 class Comparison:
@@ -36,8 +39,8 @@ class Comparison:
             changed = (was_m is None) != (now_m is None)
             position_m = 0.0 if was_m is None or now_m is None else math.dist(was_m, now_m)
             velocity_mps = math.dist(was["velocity_ned_mps"], now.velocity_ned_mps)
-            changed |= bool(position_m or velocity_mps or was["yaw_rad"] != now.yaw_rad)
             yaw_deg = abs(math.degrees(wrap_pi(was["yaw_rad"] - now.yaw_rad)))
+            changed |= not position_m + velocity_mps + yaw_deg < ROUNDING
             self.most_position_m = max(self.most_position_m, position_m)
             self.most_velocity_mps = max(self.most_velocity_mps, velocity_mps)
             self.most_yaw_deg = max(self.most_yaw_deg, yaw_deg)

@@ -45,15 +45,20 @@ class Pool:
 
     def update(self, found: Candidates, dt_s: float) -> None:
         tracks = self.tracks
-        rivals, wanted, costs = _contested(tracks, _costs(tracks, found.blobs))
-        rows, columns = linear_sum_assignment(costs)
-        good = costs[rows, columns] < 0
-        tracks["blob"][rivals[rows[good]]] = wanted[columns[good]]
+        assign(tracks, _costs(tracks, found.blobs))
         taken = _measure(tracks, *found, dt_s)
         self._count, self._last_id = _renew(
             self._tracks, self._count, self._last_id, found.blobs, taken, found.mask.shape, dt_s,
             self._fixed,
         )  # fmt: skip
+
+
+def assign(tracks: NDArray[np.void], costs: NDArray[np.float64]) -> None:
+    """Give each track a blob or -1, at the least cost in all. Only negative costs pair."""
+    rivals, wanted, costs = _contested(tracks, costs)
+    rows, columns = linear_sum_assignment(costs)
+    good = costs[rows, columns] < 0
+    tracks["blob"][rivals[rows[good]]] = wanted[columns[good]]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

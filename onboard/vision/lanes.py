@@ -9,12 +9,21 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 COUNT = 16
+LINE_BYTES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), COUNT)
 _ZEROS, _ONES = _VECTOR([0.0] * COUNT), _VECTOR([1.0] * COUNT)
 _FUSE = ("contract", "nsz")
@@ -142,6 +151,13 @@ def between(context: Any, first: Any, fourth: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, runs)
 
     return types.UniTuple(_LANES, 2)(_LANES, _LANES), lower
+
+
+@register_jitable
+def aligned(count: int, dtype: Any) -> Any:
+    """Zeros that start a cache line, so that no set of lanes straddles two."""
+    spare = np.zeros(count + LINE_BYTES, dtype)
+    return spare[-np.int64(spare.ctypes.data) % LINE_BYTES // spare.itemsize :][:count]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:

@@ -15,6 +15,7 @@ from onboard.errors import InputError
 from onboard.vision.frame import Image
 from onboard.vision.lanes import (
     COUNT,
+    aligned,
     between,
     greater,
     lane_numbers,
@@ -68,7 +69,7 @@ class Mixture:
         self._settings = settings
         self._shape = height, settings.gaussians, FIELDS, width
         self._row = settings.gaussians * FIELDS * width
-        self._model = np.zeros((height + SHIFT_ROWS) * self._row + 2 * SPARE, np.uint16)
+        self._model = aligned((height + SHIFT_ROWS) * self._row + 2 * SPARE, np.uint16)
         self._start = SPARE
         self._steps, self._age = 0, 0.0
         self.distance = np.zeros((height, width), np.uint8)  # To the background; see PER_SIGMA.
@@ -202,7 +203,7 @@ def _update(
     next. Between stages, `runs` holds the fields of each run of 16 pixels in turn."""
     _, height, width = planes.shape
     gaussians, stride = len(fields) // FIELDS, len(fields) * width
-    runs, floors = np.empty(stride, np.float32), np.empty(width, np.float32)
+    runs, floors = aligned(stride, np.float32), aligned(width, np.float32)
     for row in range(height):
         y = row if new_start <= start else height - 1 - row
         home = new_start + y * stride

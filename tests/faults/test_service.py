@@ -142,7 +142,7 @@ def test_a_late_camera_is_used_and_each_worker_may_die_in_turn(rig_on, monkeypat
             rig.warned("No pictures")
 
             rig.camera.start(time.monotonic())
-            for owner, name in ((Eye, "look"), (MotionDetector, "step")):
+            for owner, name in ((Eye, "look"), (MotionDetector, "look")):
                 deaths = dies_once(owner, name)
                 rig.wait(lambda decision: "lives" in deaths)  # noqa: B023
             rig.wait(lambda decision: not any("ictures" in w for w in decision.warnings))

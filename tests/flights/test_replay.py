@@ -67,7 +67,8 @@ def test_setpoints_repeat_exactly_on_a_computer_without_the_flights_files(
 
     flown = [decision for decision in flight.decisions if decision.time_s >= 2.2]
     assert {"follow", "stopped"} <= {decision.mode.value for decision in flown}
-    assert summary["exact"] and summary["notes"] == [] and summary["most_subject_m"] == 0
+    assert summary["exact"] and summary["notes"] == []
+    assert {summary[key] for key in summary if key.startswith("most_")} == {0}
     assert summary["setpoints"] == sum(decision.setpoint is not None for decision in flown)
 
 

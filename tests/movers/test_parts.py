@@ -1,10 +1,13 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import DBSCAN
 
 from onboard.errors import InputError
 from onboard.geometry.frames import MOUNT_FROM_CAM, rotation_from_euler
+from onboard.tracking.pool import assign
+from onboard.tracking.track import TRACK
 from onboard.vision.ground_flow import USUAL_FOCAL, parallax
 from onboard.vision.mixture import PER_SIGMA, Mixture, MixtureSettings
 from onboard.vision.regions import find_regions
@@ -85,3 +88,18 @@ def test_regions_are_opencvs(density):
     for label in range(1, count):
         listed = pixels[starts[label] : starts[label + 1], ::-1]
         assert np.array_equal(listed, np.argwhere(labels == label))
+
+
+def test_tracks_take_blobs_at_the_least_cost_in_all():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        shape = rng.integers(0, 12, 2)
+        costs = -rng.integers(1, 8, shape) * (rng.random(shape) < rng.uniform(0, 0.6)) * 1.0
+        tracks = np.zeros(len(costs), TRACK)
+
+        assign(tracks, costs)
+
+        (paired,) = np.nonzero(tracks["blob"] >= 0)
+        blobs = tracks["blob"][paired]
+        assert len(set(blobs)) == len(blobs) and (costs[paired, blobs] < 0).all()
+        assert costs[paired, blobs].sum() == costs[linear_sum_assignment(costs)].sum()

@@ -191,8 +191,7 @@ class RealTimeFlight(ExitStack):
     def subject_box(self) -> Any:
         """Where it truly is in the newest picture, or None if an operator could not see it."""
         seen = self.server.served[-1].seen if self.server.served else ()
-        plain = seen and seen[0].mover == 0 and seen[0].visible >= PLAINLY_VISIBLE
-        return seen[0].box if plain else None
+        return next((s.box for s in seen if s.mover == 0 and s.visible >= PLAINLY_VISIBLE), None)
 
     def _pose_at(self, time_s: float) -> TruePose:
         with self._lock:
