@@ -107,6 +107,6 @@ console viewer that reconnects at each fault. The crew selects and engages again
 
 {table("Minutes|Most memory, MB|Threads|Descriptors|Child processes", rows)}
 
-Violations: {figures["violations"]}. Exceptions: {failures}. It was following for \
+Violations: {"; ".join(figures["violation_list"]) or 0}. Exceptions: {failures}. It was following for \
 {figures["following_share"]:.0%} of the time,
 and called a box `tracking` that was off the subject for {figures["wrong_subject_s"]:.0f} s in all."""

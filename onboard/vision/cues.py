@@ -28,12 +28,13 @@ _AROUND /= np.abs(_AROUND).max(axis=1, keepdims=True)  # Onto a square.
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def judge(
-    blobs: Any, pictures: Any, flows: Any, newest: int, long_lag: int,
+    blobs: Any, pictures: Any, flows: Any, newest: int, long_lag: int, long_steps: float,
     distance: Image, labels: Any, noise: float, fixed: bool,
 ) -> None:  # fmt: skip
     """Fill in each blob's shift and evidence, and for a moving camera trim its box.
 
-    `pictures` and `flows` are rings of recent planes and back flows.
+    `pictures` and `flows` are rings of recent planes and back flows. The picture `long_lag` back is
+    `long_steps` times as old as the last.
     """
     planes, (height, width) = pictures[newest], distance.shape
     were, costs = np.empty((SAMPLES, 2), np.int32), np.empty((COUNT, COUNT), np.float32)
@@ -58,8 +59,12 @@ def judge(
                 blob.novelty, strangest = blob.novelty + min(gap, 60) / SAMPLES, max(strangest, gap)
         evidence += 3 * np.log((blob.novelty + 3) / 15)
         if evidence > HOPELESS:
-            lag = _find_shift(blob, pictures, flows, newest, long_lag, were, costs)
-            unexplained = _best_still_match(costs, blob.parallax[0] * lag, blob.parallax[1] * lag)
+            dx, dy, lag = _find_shift(blob, pictures, flows, newest, long_lag, were, costs)
+            steps = long_steps if lag > 1 else 1.0
+            blob.shift[0], blob.shift[1] = -dx / steps, -dy / steps
+            unexplained = _best_still_match(
+                costs, blob.parallax[0] * steps, blob.parallax[1] * steps
+            )
             evidence += 2.8 * np.log((unexplained + 5) / 30)
         if fixed:  # A steady background makes a large, plain difference count for more.
             plain = np.log(blob.area / 100) + 2 * np.log(blob.sigmas / 6 + 0.01)
@@ -109,8 +114,8 @@ def _surroundings(blob: Any, planes: Image, distance: Image, labels: Any) -> flo
 @njit(cache=True, nogil=True)
 def _find_shift(
     blob: Any, pictures: Any, flows: Any, newest: int, long_lag: int, were: Any, costs: Any
-) -> int:
-    """Returns how many pictures back it looked, and leaves the costs around its ground there."""
+) -> tuple[int, int, int]:
+    """Where it was from its ground, and how many pictures back. Leaves the costs around there."""
     for lag in 1, long_lag:
         earlier = pictures[(newest - lag) % len(pictures)]
         _carry_back(blob.samples, flows, newest, lag, were)
@@ -125,8 +130,7 @@ def _find_shift(
             dx, dy, _ = kept
         if np.hypot(dx, dy) > SLOW_PX or long_lag == 1:
             break
-    blob.shift[0], blob.shift[1] = -dx / lag, -dy / lag
-    return lag
+    return dx, dy, lag
 
 
 @njit(cache=True, nogil=True)

@@ -1,5 +1,7 @@
 """One picture's candidates for movers, each with the evidence for it."""
 
+from collections import deque
+from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
@@ -35,7 +37,8 @@ class Finder:
         self._fixed = fixed_camera
         self._pictures = np.zeros((KEPT_PICTURES, 3, *shape), np.uint8)
         self._flows = np.zeros((KEPT_PICTURES, *cell_centres(*shape).shape), np.float32)
-        self._lately: NDArray[np.float64] = np.zeros((3, 3))  # The mean step, less the identity.
+        self._intervals_s: deque[float] = deque(maxlen=KEPT_PICTURES - 1)  # The newest first.
+        self._lately: NDArray[np.float64] = np.zeros((3, 3))  # The homography's mean rate.
         self._count = 0
 
     def look(self, picture: Image, flow: GroundFlow, dt_s: float, held: Image) -> Candidates | None:
@@ -43,8 +46,10 @@ class Finder:
         newest, self._count = self._count % KEPT_PICTURES, self._count + 1
         planes = planes_of(picture, self._pictures[newest])
         self._flows[newest] = flow.back
+        if self._count > 1:
+            self._intervals_s.appendleft(dt_s)
         step = flow.current_from_previous / flow.current_from_previous[2, 2] - np.eye(3)
-        self._lately += (step - self._lately) / min(self._count, PARALLAX_STEPS / 2)
+        self._lately += (step / dt_s - self._lately) / min(self._count, PARALLAX_STEPS / 2)
         self.foreground.update(planes, dt_s, flow.back, held)
         distance, shadow = self.foreground.mixture.distance, self.foreground.mixture.shadow
         smooth = cv2.blur(cv2.min(distance, MOST_DISTANCE), (3, 3))
@@ -55,9 +60,10 @@ class Finder:
         blobs, labels = find_blobs(mask, planes, distance, shadow)
         if len(blobs):
             centres = (blobs["box"][:, :2] + blobs["box"][:, 2:]) / 2
-            blobs["parallax"] = parallax(np.eye(3) + self._lately, centres, *mask.shape)
-            lag = max(min(round(LONG_LAG_S / dt_s), KEPT_PICTURES - 1, self._count - 1), 1)
-            history = self._pictures, self._flows, newest, lag
+            blobs["parallax"] = parallax(np.eye(3) + self._lately * dt_s, centres, *mask.shape)
+            ages_s = enumerate(accumulate(self._intervals_s or [dt_s]), 1)
+            lag, age_s = min(ages_s, key=lambda each: abs(each[1] - LONG_LAG_S))
+            history = self._pictures, self._flows, newest, lag, age_s / dt_s
             judge(blobs, *history, distance, labels, self.foreground.noise, self._fixed)
             if self._fixed:
                 earlier, model = self._pictures[newest - lag], self.foreground.mixture.gaussians()
