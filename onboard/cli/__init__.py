@@ -2,15 +2,33 @@
 
 import pkgutil
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from onboard.cli import shell
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("onboard-follow"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A follow camera for ArduPilot and PX4 drones."""
+
+
 def main() -> None:
     app = typer.Typer(
-        help="A follow camera for ArduPilot and PX4 drones.",
+        callback=_options,
+        context_settings={"max_content_width": 100},
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -19,7 +19,7 @@ def bench(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
-    """Time each stage on this computer, and say whether it keeps up with the camera."""
+    """Time each stage, and say whether this computer keeps up with the camera."""
     from onboard.config import load_config
 
     settings = load_config(config)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from onboard.cli.shell import numbers, progress
+from onboard.cli.shell import bar_console, numbers, progress
 from onboard.errors import InputError
 
 app = typer.Typer()
@@ -129,10 +129,9 @@ def _heading(text: Text) -> Any:
 
 @contextmanager
 def _bar() -> Iterator[Callable[[str, float], None]]:
-    from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
+    console = bar_console()
     with Progress(console=console, disable=not console.is_terminal, transient=True) as bar:
         task = bar.add_task("Reading", total=1)
         yield lambda stage, share: bar.update(task, description=stage, completed=share)

@@ -3,11 +3,15 @@
 import math
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
 from onboard.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 T = TypeVar("T")
 
@@ -26,12 +30,33 @@ def run(app: typer.Typer) -> None:
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Show a bar on standard error, which leaves standard output to results."""
-    from rich.console import Console
     from rich.markup import escape
     from rich.progress import track
 
-    console = Console(stderr=True)
+    console = bar_console()
     return track(items, escape(label), total, console=console, disable=not console.is_terminal)
+
+
+@cache
+def bar_console() -> "Console":
+    """Standard error. A terminal is told why a bar stands still on the first run."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if console.is_terminal:
+        from numba.core import event
+
+        say_once = cache(lambda: console.print("Compiling for this processor, on first use only."))
+
+        class Notice(event.Listener):
+            def on_start(self, _: object) -> None:
+                say_once()
+
+            def on_end(self, _: object) -> None:
+                pass
+
+        event.register("numba:compile", Notice())
+    return console
 
 
 def numbers(text: str, option: str, names: str) -> tuple[float, ...]:

@@ -101,7 +101,10 @@ def fly(
         from onboard_sim.realtime.commands import fly_live
 
         def invite(url: str) -> None:
-            advice = "Open the console, select a subject and press Engage. Ctrl-C ends the flight."
+            advice = (
+                f"Open the console, select the {plan.subject} waiting straight ahead, and press "
+                "Engage. Ctrl-C ends the flight."
+            )
             print(advice, url, sep="\n", flush=True, file=sys.stderr if as_json else sys.stdout)
 
         metrics = fly_live(plan, autopilot.value, out, seed, camera_for, config, port, invite)
