@@ -38,14 +38,15 @@ def fit_mount(recording: Recording, entries: Iterable[Entry]) -> MountFit:
     changes = {"mount": flown.model_copy(update={"self_calibrate": True}), "terrain": None}
     config = recording.config.model_copy(update=changes)
     companion = Companion(config, lens=recording.lens, terrain=recording.terrain)
-    for kind, now_s, value in entries:
-        if kind == "received":
-            companion.receive(value, now_s)
-        elif kind == "sighting":
-            companion.perceive(value, now_s)
-        else:
-            companion.decide(now_s)  # This keeps the two clocks in step, as it did in flight.
-            companion.drain()
+    with recording.impossible_values_refused():
+        for kind, now_s, value in entries:
+            if kind == "received":
+                companion.receive(value, now_s)
+            elif kind == "sighting":
+                companion.perceive(value, now_s)
+            else:
+                companion.decide(now_s)  # This keeps the two clocks in step, as it did in flight.
+                companion.drain()
 
     locator = companion.pipeline.perception.locator
     if locator is not None and locator.contradiction:

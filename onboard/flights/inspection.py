@@ -53,16 +53,19 @@ def _recording(path: Path) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     first = last = None
     warnings = []
-    for kind, now_s, value in recording.entries(TOPICS, plain=TOPICS):
-        counts[TOPICS[kind][0]] += 1
-        end_s = max(end_s, now_s)
-        if kind == "gap":
-            warnings.append(f"Inputs are missing before {max(now_s - start_s, 0):.1f} s: {value}.")
-        elif kind == "decision" and (aircraft := value["aircraft"]):
-            row = (aircraft[key] for key in ("lat_deg", "lon_deg", "alt_msl_m"))
-            last = now_s - start_s, *row, np.nan
-            first = first or last
-    position = Series.of(*np.array([first, last], float).T) if first else Series()
+    with recording.impossible_values_refused():
+        for kind, now_s, value in recording.entries(TOPICS, plain=TOPICS):
+            counts[TOPICS[kind][0]] += 1
+            end_s = max(end_s, now_s)
+            if kind == "gap":
+                warnings.append(
+                    f"Inputs are missing before {max(now_s - start_s, 0):.1f} s: {value}."
+                )
+            elif kind == "decision" and (aircraft := value["aircraft"]):
+                row = (aircraft[key] for key in ("lat_deg", "lon_deg", "alt_msl_m"))
+                last = now_s - start_s, *row, np.nan
+                first = first or last
+        position = Series.of(*np.array([first, last], float).T) if first else Series()
     if not recording.is_whole:
         warnings.append("The recording is cut short or damaged, and is read up to there.")
     if not first:

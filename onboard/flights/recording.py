@@ -3,6 +3,7 @@
 import struct
 from array import array
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -17,6 +18,7 @@ from pydantic_core import from_json
 
 from onboard.config import Config, validated
 from onboard.errors import InputError
+from onboard.files.calibration import MAX_SIDE_PX
 from onboard.files.terrain import MAX_CELLS
 from onboard.flights import format as form
 from onboard.geometry.frames import Floats
@@ -24,9 +26,10 @@ from onboard.geometry.lens import Lens
 from onboard.geometry.terrain import Terrain
 
 MAX_CHUNK_BYTES = 64_000_000  # Ours are about 1 MB.
+MAX_CLOCK_S = 1e9  # It counts from when the computer was switched on.
 JOURNAL = ("received", "action", "sighting", "notes", "decision", "tick", "sent")
 KINDS = {topic: kind for kind, (topic, _) in form.TOPICS.items()}
-MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, struct.error)
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, struct.error)
 
 
 class Entry(NamedTuple):
@@ -40,6 +43,7 @@ class Recording:
         self.path = path
         self.is_whole = True  # Known once the entries have been read to their end.
         self.share_read = 0.0
+        self._kind = "header"  # Of the entry last given out.
         first = next(self.entries(("header",), plain=("header",)), None)
         if first is None or not isinstance(first.value, dict):
             raise InputError(
@@ -67,11 +71,21 @@ class Recording:
                     value = form.picture_of(data)
                 else:
                     parsed = from_json(data)
-                    now_s, value = float(parsed["now_s"]), parsed["value"]
+                    now_s, value = _possible_s(float(parsed["now_s"])), parsed["value"]
             except MALFORMED as error:
                 raise self._malformed(kind, error) from None
-            is_final = kind in plain or kind == "picture"
+            is_final, self._kind = kind in plain or kind == "picture", kind
             yield Entry(kind, now_s, value if is_final else self._decoded(kind, value))
+
+    @contextmanager
+    def impossible_values_refused(self) -> Iterator[None]:
+        """Around the use of entries: another tool may have rewritten them, checksums and all."""
+        try:
+            yield
+        except InputError:
+            raise
+        except MALFORMED as error:
+            raise self._malformed(self._kind, error) from error
 
     @cached_property
     def size(self) -> tuple[int, int] | None:
@@ -111,7 +125,13 @@ class Recording:
 
     def _decoded(self, kind: str, plain: Any) -> Any:
         try:
-            return form.value_of(kind, plain)
+            value = form.value_of(kind, plain)
+            if kind == "header":
+                _possible_s(value.start_s)
+            pictured = value if kind == "sighting" else value.lens if kind == "header" else None
+            if pictured and pictured.size and not all(0 < n <= MAX_SIDE_PX for n in pictured.size):
+                raise ValueError("its size is impossible")
+            return value
         except MALFORMED as error:
             raise self._malformed(kind, error) from None
 
@@ -141,6 +161,12 @@ class Recording:
                             yield kinds[record.channel_id], record.data
             except Exception:  # A cut or a damaged byte raises whatever it leads the library to.
                 self.is_whole = False
+
+
+def _possible_s(time_s: float) -> float:
+    if not abs(time_s) < MAX_CLOCK_S:
+        raise ValueError("its time is impossible")
+    return time_s
 
 
 def _known(model: Any, values: Any) -> Any:

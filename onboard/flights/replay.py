@@ -123,6 +123,19 @@ class _Run:
         self._decision: Decision | None = None
 
     def to_end(self, on_share: OnShare) -> None:
+        recording, path = self._recording, self._recording.path
+        with recording.impossible_values_refused():
+            self._take_all(on_share)
+        if not self.comparison.decisions:
+            raise InputError(f"{path} ends before its first decision, so there is nothing to show.")
+        if self._eye and not self._has_looked:
+            raise InputError(f"{path} has no pictures to run vision on. Drop --vision and --box.")
+        if self._changes.box and self._own_cue.selection is None:
+            raise InputError(f"{path} has no picture as late as --at {self._changes.at_s:g}.")
+        if not recording.is_whole:
+            self.notes.append("The recording is cut short or damaged, and is read up to there.")
+
+    def _take_all(self, on_share: OnShare) -> None:
         recording, companion = self._recording, self._companion
         for kind, now_s, value in recording.entries(KINDS, plain=("decision",)):
             if kind == "received":
@@ -144,16 +157,6 @@ class _Run:
                     f"Inputs are missing before {max(now_s - self._start_s, 0):.1f} s "
                     f"({value:.80}), so from there the replay may differ from the flight."
                 )
-
-        path = recording.path
-        if not self.comparison.decisions:
-            raise InputError(f"{path} ends before its first decision, so there is nothing to show.")
-        if self._eye and not self._has_looked:
-            raise InputError(f"{path} has no pictures to run vision on. Drop --vision and --box.")
-        if self._changes.box and self._own_cue.selection is None:
-            raise InputError(f"{path} has no picture as late as --at {self._changes.at_s:g}.")
-        if not recording.is_whole:
-            self.notes.append("The recording is cut short or damaged, and is read up to there.")
 
     def _sighting(self, sighting: Sighting, now_s: float) -> None:
         self._remember(sighting)

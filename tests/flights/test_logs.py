@@ -199,6 +199,20 @@ def test_a_damaged_log_is_read_or_refused_but_never_crashes(tmp_path, suffix):
     assert readable > 12
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.srt", made.cue(1, 0, 1, "H 5m").replace("--> 00:", "--> 90:")),
+        ("a.csv", "time(millisecond),latitude,longitude\n0,47,8\n1e20,47,8\n"),
+    ],
+)
+def test_a_log_of_over_a_day_is_refused(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+
+    with pytest.raises(InputError, match="the limit is a day"):
+        inspect(tmp_path / name)
+
+
 def test_the_sample_logs_give_their_reference_values(data):
     files = json.loads((data / "files" / "expected.json").read_text())["files"]
     samples = {name: it for name, it in files.items() if name.startswith(("logs", "srt", "csv"))}

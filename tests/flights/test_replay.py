@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mcap.reader import make_reader
+from mcap.writer import Writer
 
 from onboard.config import load_config
 from onboard.errors import InputError
@@ -171,6 +173,28 @@ def test_a_damaged_recording_is_replayed_up_to_the_damage_or_refused(tmp_path):
             outcomes.add(str(error)[: len(str(path))])
 
     assert outcomes == {True, str(path)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "topic"),
+    [
+        (b'"size":[1280,', b'"size":[0,', "/sighting"),
+        (b'"yaw_rad":', b'"yaw_rad":"north","was":', "/decision"),
+        (b'"state":"tracking"', b'"state":"dancing"', "/"),
+    ],
+)
+def test_a_recording_rewritten_with_impossible_values_is_refused(tmp_path, old, new, topic):
+    with VERSION_1.open("rb") as source, (tmp_path / "a.mcap").open("wb") as file:
+        writer, channels = Writer(file), {}
+        writer.start()
+        for _, channel, message in make_reader(source).iter_messages(log_time_order=False):
+            if channel.id not in channels:
+                channels[channel.id] = writer.register_channel(channel.topic, "json", 0)
+            writer.add_message(channels[channel.id], 0, message.data.replace(old, new), 0)
+        writer.finish()
+
+    with pytest.raises(InputError, match=f"malformed {topic}"):
+        replayed(tmp_path / "a.mcap", tmp_path)
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 from onboard.errors import InputError
-from onboard.flights.logs.log import FlightLog
+from onboard.flights.logs.log import MAX_DURATION_S, FlightLog
 
 READERS = {".tlog": "tlog", ".bin": "dataflash", ".ulg": "ulog", ".srt": "srt", ".csv": "airdata"}
 TEXT_SUFFIXES = (".srt", ".csv")
@@ -24,4 +24,9 @@ def read_log(path: Path) -> FlightLog:
     if size_mb > limit_mb:
         raise InputError(f"{path} is over the limit of {limit_mb} MB. Cut it to the one flight.")
     log: FlightLog = import_module(f"{__name__}.{READERS[suffix]}").read(path)
+    if log.duration_s > MAX_DURATION_S:
+        raise InputError(
+            f"{path} spans {log.duration_s / 3600:.3g} hours, and the limit is a day. "
+            "Cut it to the one flight, or mend the row whose time is wrong."
+        )
     return log.cleaned()
