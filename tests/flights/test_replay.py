@@ -178,7 +178,9 @@ def test_a_damaged_recording_is_replayed_up_to_the_damage_or_refused(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "topic"),
     [
-        (b'"size":[1280,', b'"size":[0,', "/sighting"),
+        (b'"size":[1280,', b'"size":[0,', "/flight"),
+        (b'720],"selection_id"', b'0],"selection_id"', "/sighting"),
+        (b'"start_s":', b'"start_s":1e300,"was":', "/flight"),
         (b'"yaw_rad":', b'"yaw_rad":"north","was":', "/decision"),
         (b'"state":"tracking"', b'"state":"dancing"', "/"),
     ],
