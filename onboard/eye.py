@@ -139,10 +139,8 @@ class Eye:
             self._movers = detector.look(small_picture(frame.image))
             self._movers_stamp_s = frame.stamp_s
         else:
-            self._job = (
-                self._worker.submit(detector.look, small_picture(frame.image)),
-                frame.stamp_s,
-            )
+            job = self._worker.submit(detector.look, small_picture(frame.image))
+            self._job = job, frame.stamp_s
 
     def _stop_detecting(self) -> None:
         self._detector = self._job = self._movers_stamp_s = None

@@ -47,9 +47,8 @@ class Ground:
     def ranges_m(self, start_ned_m: Vec3, rays_ned: Floats) -> Floats:
         """How far each of (N, 3) unit rays goes to the ground; NaN for those that miss it."""
         if self.terrain is None:
-            return _level_ranges_m(
-                self.home_down_m - start_ned_m[2], np.ascontiguousarray(rays_ned)
-            )
+            height_m = self.home_down_m - start_ned_m[2]
+            return _level_ranges_m(height_m, np.ascontiguousarray(rays_ned))
         if self.origin is not None:
             start = self.origin.geodetic(start_ned_m)
             return self.terrain.ranges_m(*start, np.ascontiguousarray(rays_ned), MAX_RANGE_M)

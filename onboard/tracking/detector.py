@@ -47,7 +47,6 @@ class MotionDetector:
         self._flow: GroundFlow | None = None  # Since the last look...
         self._unseen_s = 0.0  # ...which was this long ago.
         self._passed_over: Image | None = None
-        self._masking = False
         self._size = 0, 0
         self._time_s = 0.0
 
@@ -56,9 +55,9 @@ class MotionDetector:
         time_s = self._time_s + USUAL_DT_S if time_s is None else time_s
         if not isfinite(time_s):
             raise InputError(f"A frame's time must be a number of seconds, not {time_s}.")
-        if self.advance([self._estimator.update(image)], time_s) or self._masking:
+        if self.advance([self._estimator.update(image)], time_s):
             return self.look(small_picture(image))
-        self._passed_over = image
+        self._passed_over = small_picture(image)  # For `mask`, whatever the caller draws meanwhile.
         return self.movers()
 
     def advance(self, motions: Sequence[CameraMotion], time_s: float) -> bool:
@@ -99,9 +98,8 @@ class MotionDetector:
 
     def mask(self) -> Image:
         """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
-        self._masking = True
         if self._passed_over is not None:
-            self.look(small_picture(self._passed_over))
+            self.look(self._passed_over)
         if self._found is None:
             return np.zeros(self._size[::-1], np.uint8)
         blobs, shown = self._found.blobs, self._pool.tracks[self._pool.tracks["shown"]]

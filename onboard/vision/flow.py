@@ -79,15 +79,10 @@ def _refine(
         bend_x = bend_y = lanes(0)
         for row in range(ROWS):
             at, weight = corner + row * width, load(WEIGHTS, row * SIDE)
-            value, east, south = (
-                load(previous, at),
-                load(previous, at + 1),
-                load(previous, at + width),
-            )
-            gx, gy = (
-                0.5 * (east - load(previous, at - 1)),
-                0.5 * (south - load(previous, at - width)),
-            )
+            value = load(previous, at)
+            east, south = load(previous, at + 1), load(previous, at + width)
+            gx = 0.5 * (east - load(previous, at - 1))
+            gy = 0.5 * (south - load(previous, at - width))
             half_x, half_y = east - value - gx, south - value - gy  # Of the second derivatives.
             bend_x += weight * half_x * half_x
             bend_y += weight * half_y * half_y
@@ -136,7 +131,7 @@ def _refine(
             if step_x * step_x + step_y * step_y < (0.001 if finest else 0.05):
                 break
         if mismatch < 0.5 * contrast:
-            if finest:
+            if finest:  # By 3 and not 4, since noise swells a second difference.
                 dx -= _overshoot_px(dx, 3 * total(bend_x) / xx)
                 dy -= _overshoot_px(dy, 3 * total(bend_y) / yy)
             flow[point, 0], flow[point, 1] = dx / scale, dy / scale

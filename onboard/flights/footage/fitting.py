@@ -48,9 +48,9 @@ def fit(
         both = logged_at(video_s + unknowns[0])
         return (both[:, :9] + unknowns[4] * both[:, 9:]) @ picture.weights(unknowns[1:4]) - seen
 
-    found, whiten = start, None
-    for _ in range(3):  # Each fit shows better how large an honest miss is.
-        whiten = _whitener(misses(found), max(count, LEAST_FREQUENCIES), plain=whiten is None)
+    found = start
+    for lap in range(3):  # Each fit shows better how large an honest miss is.
+        whiten = _whitener(misses(found), max(count, LEAST_FREQUENCIES), plain=lap == 0)
         result = least_squares(
             lambda x, whiten=whiten: np.append(whiten(misses(x)), (x - start) / prior),
             found,
@@ -58,7 +58,6 @@ def fit(
             max_nfev=10,
         )
         found = result.x
-    assert whiten
     sigmas = np.sqrt(np.linalg.inv(result.jac.T @ result.jac).diagonal())
     # The fit takes the log's noise for detail to align by. Only what both show is that.
     shown = whiten(np.gradient(seen, axis=0) * RATE_HZ)
