@@ -59,7 +59,7 @@ def follow(seconds: float, share: float) -> list[str]:
         f"{1 / np.diff(sent_s).mean():.1f} / {np.diff(sent_s).max() * 1e3:.0f}",
         f"{found.figures['frames_per_s']}",
         f"{found.figures['locked_share']:.3f}",
-        f"{found.figures['violations']}",
+        "; ".join(found.figures["violation_list"]) or "0",
         f"{used_mb:.0f}",
         max(shed, key=len, default="dropped nothing").partition("dropped ")[2],
     ]

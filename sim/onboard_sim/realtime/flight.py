@@ -189,9 +189,11 @@ class RealTimeFlight(ExitStack):
 
     @property
     def subject_box(self) -> Any:
-        """Where it truly is in the newest picture, or None if an operator could not see it."""
+        """Where it truly is in the newest picture, or None unless it shows whole enough to box."""
         seen = self.server.served[-1].seen if self.server.served else ()
-        return next((s.box for s in seen if s.mover == 0 and s.visible >= PLAINLY_VISIBLE), None)
+        box = next((s.box for s in seen if s.mover == 0 and s.visible >= PLAINLY_VISIBLE), None)
+        clear = box and min(box.x, box.y, SIZE[0] - box.x - box.w, SIZE[1] - box.y - box.h) > 1
+        return box if clear else None
 
     def _pose_at(self, time_s: float) -> TruePose:
         with self._lock:
