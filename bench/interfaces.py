@@ -1,4 +1,4 @@
-"""Every command, the Python classes and the console, on a small input and on a large one."""
+"""The commands on files, the Python classes and the console, on a small input and on a large one."""
 
 import socket
 import time
@@ -96,12 +96,10 @@ def pattern_jobs(data: Path, folder: Path, large: bool) -> Iterator[Job]:
 
 def commands(data: Path, full: bool) -> str:
     rows: dict[str, list[str]] = {}
-    for large in (False, True):
+    for large in (False, True) if full else (False,):
         for jobs in (video_jobs, geometry_jobs, pattern_jobs):
             with TemporaryDirectory() as folder:
-                for name, about, arguments in (
-                    jobs(data, Path(folder), large) if full or not large else ()
-                ):
+                for name, about, arguments in jobs(data, Path(folder), large):
                     if not large:
                         onboard(*arguments)  # Some kernels compile on first use.
                     run = onboard(*arguments)
@@ -161,22 +159,14 @@ def in_the_service(data: Path, size: tuple[int, int], movers: int) -> list[str]:
 def run(data: Path | None, full: bool) -> str:
     if data is None:
         return "## Every interface\n\nSkipped: it needs the data set's photographs."
-    crowds = [
-        (
-            size,
-            movers,
-            *(
-                cell
-                for way in (in_python, in_the_service)
-                for cell in way(data, SIZES[size], movers)
-            ),
-        )
-        for size, movers in (CROWDS if full else CROWDS[:2])
-    ]
+    crowds = []
+    for size, movers in CROWDS if full else CROWDS[:2]:
+        footage = data, SIZES[size], movers
+        crowds.append((size, movers, *in_python(*footage), *in_the_service(*footage)))
     heads = "Frame|Movers|Found|`Tracker`, ms|`MotionDetector`, ms|Whole step, ms|Service, frames/s|Latency, ms|Core|MB"
     return f"""## Every interface
 
-Generated inputs, none used in tuning. A command's time is by the clock on two cores, with start-up
+Generated inputs. A command's time is by the clock on two cores, with start-up
 and decoding, once its kernels are cached.
 
 {commands(data, full)}

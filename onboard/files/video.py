@@ -14,7 +14,7 @@ from onboard.files.output import replacing
 from onboard.vision.frame import Image
 
 MAX_SIDE_PX = 8192
-KEPT_BYTES = 33_000_000  # Just under the most that it will.
+KEPT_BYTES = 33_000_000  # Just under the largest freed block that glibc will keep.
 ASSUMED_FPS = 30.0  # For the rare stream that states no rate.
 # Keyed by the display matrix's anticlockwise quarter turns.
 TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}

@@ -128,9 +128,9 @@ class Recording:
             value = form.value_of(kind, plain)
             if kind == "header":
                 _possible_s(value.start_s)
-            pictured = value if kind == "sighting" else value.lens if kind == "header" else None
-            if pictured and pictured.size and not all(0 < n <= MAX_SIDE_PX for n in pictured.size):
-                raise ValueError("its size is impossible")
+                _require_possible_size(value.lens and value.lens.size)
+            elif kind == "sighting":
+                _require_possible_size(value.size)
             return value
         except MALFORMED as error:
             raise self._malformed(kind, error) from None
@@ -167,6 +167,11 @@ def _possible_s(time_s: float) -> float:
     if not abs(time_s) < MAX_CLOCK_S:
         raise ValueError("its time is impossible")
     return time_s
+
+
+def _require_possible_size(size: tuple[int, int] | None) -> None:
+    if size and not all(0 < side <= MAX_SIDE_PX for side in size):
+        raise ValueError("its size is impossible")
 
 
 def _known(model: Any, values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The matrix algebra of self-calibration. Each function changes the covariance in place.
+"""The matrix algebra of self-calibration. `predict` and `learn` change the covariance itself.
 
 On matrices this small, numpy's calls cost more than their arithmetic. numba's own linear algebra
 would raise on a NaN, where these loops pass it on to the filter's gates.
