@@ -111,7 +111,7 @@ class Pipeline:
             autopilot=autopilot,
             pose=pose,
             bounds=bounds,
-            target=self._target(subject, now_s) if subject and predictable else None,
+            target=self._target(subject, calibration, now_s) if subject and predictable else None,
             may_engage=situation.obstacle is None,
             now_s=now_s,
         )
@@ -215,11 +215,12 @@ class Pipeline:
             return f"Climb above {least_m:g} m"
         return "Outside the fence" if bounds.fence_room_m(pose.position_ned_m) < 0 else None
 
-    def _target(self, subject: Subject, now_s: float) -> Target:
+    def _target(self, subject: Subject, learnt: Calibration | None, now_s: float) -> Target:
         mount, locator, view_rad = self._config.mount, self.perception.locator, None
-        if locator is not None and not mount.gimbal and abs(mount.yaw_deg) < 30:
+        if locator and learnt and not mount.gimbal and abs(mount.yaw_deg) < 30:
+            # The pitch that placed the subject, so that an error in it cancels.
             half_deg = locator.lens.vfov_deg / 2
-            view_rad = radians(-mount.pitch_deg - half_deg), radians(-mount.pitch_deg + half_deg)
+            view_rad = radians(-learnt.pitch_deg - half_deg), radians(-learnt.pitch_deg + half_deg)
         return Target(
             subject.position_ned_m,
             subject.velocity_ned_mps,

@@ -36,7 +36,7 @@ PLANE_BIAS, TRAVEL_BIAS, LENS, SIZE = slice(17, 20), slice(20, 23), slice(23, 25
 # One deviation of each before the flight has shown anything, and how it changes: by a random walk
 # (in a second), or by fading and being renewed (over this many seconds).
 _SIGMA, _WALK, _LASTS_S = np.zeros(SIZE), np.zeros(SIZE), np.full(SIZE, np.inf)
-_SIGMA[MOUNT], _WALK[MOUNT] = radians(2), radians(0.005)
+_SIGMA[MOUNT], _WALK[MOUNT] = radians(1.5), radians(0.005)
 _SIGMA[HEADING], _WALK[HEADING] = radians(3), radians(0.05)
 _SIGMA[DELAY], _WALK[DELAY] = 0.1, 0.0005
 _SIGMA[GROUND], _WALK[GROUND] = 1.5, 0.13  # Mostly the aircraft's own height, wandering.
@@ -69,6 +69,9 @@ MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(2.5)
 # Telemetry's errors are taken to be this many times larger until it has agreed with the picture.
 FIRST_DOUBT, MAX_DOUBT = 4.0, 12.0
 DOUBT_LEVEL = 0.55  # Of the attitude's recent misses, in deviations: above this, doubt grows.
+# An estimator whose velocity is off will turn its heading as soon as it accelerates, which would
+# pass for the mount. So each such error in the velocity keeps up one doubt, even in a quiet hover.
+DOUBTFUL_MPS = 0.025
 LENS_DOUBT, DOUBTED_FOCAL_WALK = 9.0, 0.05  # Past this, the zoom may not be as it is said to be.
 MAX_STEP_M, MAX_LENS_STEP = 0.12, 0.003  # Of the ground and of the lens, in one frame.
 ATTITUDE_GATE, FLOW_GATE = 40.0, 20.0  # Squared deviations.
@@ -211,6 +214,7 @@ class SelfCalibration:
         # Most ground is nearly level, but ground that is not may be steep.
         sigmas[SLOPE] = hypot(_SIGMA[SLOPE.start], *self.state[SLOPE].tolist())
         sigmas[WANDER.start : VELOCITY.stop] *= self._doubt
+        sigmas[WANDER.stop - 1] *= min(self._doubt, FIRST_DOUBT)  # Gravity holds only the tilt.
         noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
         noise[HEADING] *= self._doubt**2  # PX4's heading can swing 15° as it first gathers speed.
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
@@ -292,7 +296,8 @@ class SelfCalibration:
         # Misses that keep to one side are not the noise that the filter expects.
         self._lean += (miss * np.sqrt(weight.diagonal()) - self._lean) * min(dt_s / 0.3, 1)
         surprise = min(hypot(*self._lean.tolist()) / DOUBT_LEVEL, 4)
-        self._doubt = min(max(self._doubt * exp((surprise - 1) * dt_s), 1), MAX_DOUBT)
+        least = min(hypot(*self.state[VELOCITY].tolist()) / DOUBTFUL_MPS, FIRST_DOUBT)
+        self._doubt = min(max(self._doubt * exp((surprise - 1) * dt_s), least, 1), MAX_DOUBT)
         pull = weight.dot(miss)
         if not miss.dot(pull) < ATTITUDE_GATE:
             return False

@@ -56,6 +56,17 @@ def test_the_aircraft_backs_away_from_a_subject_that_runs_at_it(autopilot):
     assert_safe(flight)
 
 
+@pytest.mark.parametrize(("autopilot", "seed"), [("px4", 1), ("ardupilot", 3)])
+def test_setting_off_keeps_the_subject_in_a_camera_that_points_lower_than_is_said(autopilot, seed):
+    low = CameraConditions(0.0, (0, -6, 0))
+    flight = fly(
+        autopilot, leaving(6.0), scene={"camera": "fixed"}, seed=seed, camera_conditions=low
+    ).run_until(16)
+
+    assert mode(flight) is Mode.FOLLOW
+    assert sum(look.subject is None for look in looks(flight)) < 5
+
+
 def test_a_subject_that_passes_beneath_causes_no_spin_and_the_pilot_is_warned():
     flight = fly("px4", leaving(-5.0), {"limits.fence_radius_m": 20})
     turned_deg, heading = 0.0, heading_deg(flight)

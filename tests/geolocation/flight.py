@@ -30,6 +30,7 @@ class Flight:
     noise: float = 1.0
     mount_deg: tuple = (0.0, -32.0, 0.0)  # The true ones.
     heading_bias_deg: float = 0.0
+    velocity_error_mps: tuple = (0.0, 0.0, 0.0)
     ground_down_m: float = 0.0
     slope: tuple = (0.0, 0.0)
     lens: Lens = LENS  # The true one.
@@ -58,6 +59,9 @@ class Flight:
         roll = size * (0.08 * sin(0.9 * t + p[1]) + 0.03 * sin(3.1 * t + p[2]))
         pitch = size * (0.08 * sin(0.7 * t + p[3]) + 0.03 * sin(2.3 * t + p[4]))
         return roll, pitch, self.speed_mps / 8 * cos(0.25 * t + p[0] - 0.7) + roll / 2
+
+    def told_angles(self, t):
+        return self.angles(t)
 
     def camera(self, t):
         body = rotation_from_euler(*self.angles(t))
@@ -111,9 +115,10 @@ class Flight:
     def _tell(self, now_s):
         while self.told_s < now_s:
             t = self.told_s
-            roll, pitch, yaw = self.angles(t) + self.rng.normal(0, radians(0.3) * self.noise, 3)
+            roll, pitch, yaw = self.told_angles(t) + self.rng.normal(0, radians(0.3) * self.noise, 3)
             self.poses.add_attitude(t, roll, pitch, yaw - radians(self.heading_bias_deg))
             position_m, velocity_mps = self.motion(t)
+            velocity_mps += self.velocity_error_mps
             self.poses.add_position(
                 t, position_m, velocity_mps + self.rng.normal(0, 0.05 * self.noise, 3)
             )

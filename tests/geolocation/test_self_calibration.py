@@ -75,6 +75,26 @@ def test_a_still_hover_teaches_nothing_and_claims_nothing():
     assert found.delay_sigma_s > 0.9 * before.delay_sigma_s
 
 
+class SettingOff(Flight):
+    """As PX4 does: the heading swings by 5° as the aircraft first tilts, after a quiet hover."""
+
+    def angles(self, t):
+        return np.radians((4, 4, 0)) * np.clip(t - 6, 0, 1)
+
+    def told_angles(self, t):
+        return self.angles(t) + np.radians((0, 0, 5)) * np.clip(t - 6.3, 0, 1)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_heading_that_swings_at_the_first_tilt_is_not_taken_for_the_mount(seed):
+    flight = SettingOff(seed, speed_mps=0, noise=0.3, velocity_error_mps=(0.2, -0.1, -0.2))
+
+    flight.fly(8)
+
+    found = flight.locator.calibration
+    assert (found.roll_deg, found.pitch_deg) == pytest.approx((0, -32), abs=1.2)
+
+
 def test_an_unknown_slope_is_not_taken_for_a_mount_error():
     flight = Flight(slope=(-0.2, 0), ground_down_m=10)
 
