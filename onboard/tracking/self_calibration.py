@@ -25,6 +25,7 @@ from onboard.geometry.frames import (
 )
 from onboard.geometry.lens import Lens
 from onboard.tracking import kalman
+from onboard.tracking.doubt import MAX_DOUBT, Doubt
 from onboard.tracking.flow_fit import OPTICS, PLANE, TRAVEL, TURN, UNKNOWNS
 from onboard.tracking.settings import MIN_DELAY_S, MountSettings
 
@@ -66,12 +67,7 @@ TURN_NOISE, TRAVEL_NOISE, PLANE_NOISE = 0.005, 0.05, 0.1  # Shares of each.
 
 # Below these, noise would pass for parallax, or for a turn to be timed.
 MIN_SPEED_MPS, MIN_RATE_RADPS = 0.8, radians(2.5)
-# Telemetry's errors are taken to be this many times larger until it has agreed with the picture.
-FIRST_DOUBT, MAX_DOUBT = 4.0, 12.0
-DOUBT_LEVEL = 0.55  # Of the attitude's recent misses, in deviations: above this, doubt grows.
-# An estimator whose velocity is off will turn its heading as soon as it accelerates, which would
-# pass for the mount. So each such error in the velocity keeps up one doubt, even in a quiet hover.
-DOUBTFUL_MPS = 0.025
+LATELY_S = 2.0  # Doubt takes about this long to catch up with a heading that swings.
 LENS_DOUBT, DOUBTED_FOCAL_WALK = 9.0, 0.05  # Past this, the zoom may not be as it is said to be.
 MAX_STEP_M, MAX_LENS_STEP = 0.12, 0.003  # Of the ground and of the lens, in one frame.
 ATTITUDE_GATE, FLOW_GATE = 40.0, 20.0  # Squared deviations.
@@ -120,8 +116,8 @@ class SelfCalibration:
         self.covariance = np.diag(self._sigmas**2)
         self.corrections = np.zeros(SIZE)  # Their running sum: changes of mind, not of the world.
         self._true_from_reported: Mat3 = np.eye(3)
-        self._doubt = FIRST_DOUBT
-        self._lean = np.zeros(3)  # The attitude's recent misses, in deviations.
+        self._doubt = Doubt()
+        self._lately = self._mount_belief()
         self._unsteady_s = self._kept_s = 0.0
         self._kept = deque([self.corrections.copy()], maxlen=5)  # One a second.
 
@@ -189,6 +185,7 @@ class SelfCalibration:
         self._correct(undoing)
         self.covariance = np.diag(self._sigmas**2)
         self.replace(DELAY, delay_s, 0.03)
+        self._lately = self._mount_belief()
         self.expect_delay_change()
 
     def begin(self, ned_from_carrier: Mat3, rate_ned_radps: Vec3) -> None:
@@ -213,15 +210,16 @@ class SelfCalibration:
         kept[SLOPE] = exp(-hypot(north_m, east_m) / SLOPE_LASTS_M)
         # Most ground is nearly level, but ground that is not may be steep.
         sigmas[SLOPE] = hypot(_SIGMA[SLOPE.start], *self.state[SLOPE].tolist())
-        sigmas[WANDER.start : VELOCITY.stop] *= self._doubt
-        sigmas[WANDER.stop - 1] *= min(self._doubt, FIRST_DOUBT)  # Gravity holds only the tilt.
+        doubt = self._doubt.times
+        sigmas[WANDER.start : VELOCITY.stop] *= doubt
+        sigmas[WANDER.stop - 1] *= doubt**0.5  # Gravity holds only the tilt.
         noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
-        noise[HEADING] *= self._doubt**2  # PX4's heading can swing 15° as it first gathers speed.
+        noise[HEADING] *= doubt**2  # PX4's heading can swing 15° as it first gathers speed.
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
         moved = self.state[LENS] - self._settled_lens
         self._settled_lens += moved * min(dt_s / LENS_SETTLES_S, 1)
         self._loosen_lens(LENS_LOOSENESS**2 * float(moved @ moved) * dt_s)
-        if self._doubt > LENS_DOUBT and self.lens.model == "radtan":
+        if doubt > LENS_DOUBT and self.lens.model == "radtan":
             noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
         change = _EYE * kept
         change[GROUND, SLOPE] = north_m, east_m
@@ -250,7 +248,7 @@ class SelfCalibration:
             lasting = hypot(1 / travelled_m, CLUTTER * nearness / _SIGMA[PLANE_BIAS.start])
             effect[PLANE, PLANE_BIAS] = self.ned_from_cam * (PLANE_BIAS_SHAPE * lasting)
         travel_m2 = (VELOCITY_NOISE_MPS * dt_s) ** 2 + (TRAVEL_NOISE * travelled_m) ** 2
-        travel_m2 *= self._doubt if learning else MAX_DOUBT**2
+        travel_m2 *= self._doubt.times if learning else MAX_DOUBT**2
         return effect, np.array(
             [1e-4] * 3 + [travel_m2] * 3 + [(PLANE_NOISE * nearness) ** 2] * 3 + [0, 0]
         )
@@ -290,20 +288,29 @@ class SelfCalibration:
         miss = vector_from_rotation(self.corrected(ned_from_carrier) @ self.ned_from_cam.T)
         steadied = self.ned_from_cam @ self.carrier_from_cam.T  # Noise would pass for turning.
         effect = _EYE[ATTITUDE] - self.attitude_errors(steadied, rate_ned_radps)
-        late_rad = TIMING_NOISE_S * self._doubt * hypot(*rate_ned_radps.tolist())
+        late_rad = TIMING_NOISE_S * self._doubt.times * hypot(*rate_ned_radps.tolist())
         shared, weight = kalman.weigh(self.covariance, effect, ATTITUDE_NOISE_RAD**2 + late_rad**2)
-
-        # Misses that keep to one side are not the noise that the filter expects.
-        self._lean += (miss * np.sqrt(weight.diagonal()) - self._lean) * min(dt_s / 0.3, 1)
-        surprise = min(hypot(*self._lean.tolist()) / DOUBT_LEVEL, 4)
-        least = min(hypot(*self.state[VELOCITY].tolist()) / DOUBTFUL_MPS, FIRST_DOUBT)
-        self._doubt = min(max(self._doubt * exp((surprise - 1) * dt_s), least, 1), MAX_DOUBT)
+        misled = self._doubt.update(miss * np.sqrt(weight.diagonal()), self.state[VELOCITY], dt_s)
         pull = weight.dot(miss)
-        if not miss.dot(pull) < ATTITUDE_GATE:
-            return False
-        kalman.learn(self.covariance, shared, weight)
-        self._correct(self._paced(shared.dot(pull)))
-        return True
+        if near := bool(miss.dot(pull) < ATTITUDE_GATE):
+            kalman.learn(self.covariance, shared, weight)
+            self._correct(self._paced(shared.dot(pull)))
+        self._reconsider_mount(misled, dt_s)
+        return near
+
+    def _mount_belief(self) -> Floats:
+        """Its three angles, then their variances."""
+        return np.concatenate((self.state[MOUNT], self.covariance.diagonal()[MOUNT]))
+
+    def _reconsider_mount(self, share: float, dt_s: float) -> None:
+        """Take back this share of what it lately learnt, and whatever went with that."""
+        now = self._mount_belief()
+        self._lately += (now - self._lately) * min(dt_s / LATELY_S, 1)
+        if share:
+            undone = share * (self._lately - now)
+            shared, weight = kalman.weigh(self.covariance, _EYE[MOUNT], 0.0)
+            self._correct(shared.dot(weight.dot(undone[:3])))
+            self.covariance[MOUNT, MOUNT] += np.diag(np.maximum(undone[3:], 0))
 
     def _paced(self, correction: Floats) -> Floats:
         """The start of a turn that is seen late looks like a short lens, so the lens waits."""

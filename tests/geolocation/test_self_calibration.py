@@ -85,14 +85,15 @@ class SettingOff(Flight):
         return self.angles(t) + np.radians((0, 0, 5)) * np.clip(t - 6.3, 0, 1)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_a_heading_that_swings_at_the_first_tilt_is_not_taken_for_the_mount(seed):
-    flight = SettingOff(seed, speed_mps=0, noise=0.3, velocity_error_mps=(0.2, -0.1, -0.2))
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(("error_mps", "within_deg"), [((0.2, -0.1, -0.2), 0.5), ((0, 0, 0), 1.2)])
+def test_a_swinging_heading_is_not_taken_for_the_mount(seed, error_mps, within_deg):
+    flight = SettingOff(seed, speed_mps=0, noise=0.3, velocity_error_mps=error_mps)
 
     flight.fly(8)
 
     found = flight.locator.calibration
-    assert (found.roll_deg, found.pitch_deg) == pytest.approx((0, -32), abs=1.2)
+    assert (found.roll_deg, found.pitch_deg) == pytest.approx((0, -32), abs=within_deg)
 
 
 def test_an_unknown_slope_is_not_taken_for_a_mount_error():
