@@ -27,6 +27,7 @@ from onboard.flights.recorder import Recorder
 from onboard.link.signing import Signer, read_key
 from onboard.link.transport import Transport
 from onboard.notify import Notifier
+from onboard.priority import give_way
 from onboard.records import Action, Adjust, Cancel, Decision, Select, Stop
 from onboard.shedding import Shed, Shedding
 from onboard.vision.frame import Frame
@@ -118,9 +119,9 @@ class Service:
             data = self._signer.verified(data) if self._signer else data
             decision = None
             with self._lock:
-                now_s = time.monotonic()
-                self._companion.receive(data, now_s)
-                if now_s >= due_s:
+                self._companion.receive(data, time.monotonic())
+                # Read afresh: a setpoint's limits hold between the times at which it was made.
+                if (now_s := time.monotonic()) >= due_s:
                     decision = self._decide(now_s)
                     self._shedding.control_late_s = time.monotonic() - due_s
                     due_s = max(due_s + PERIOD_S, now_s + PERIOD_S / 2)
@@ -166,6 +167,7 @@ class Service:
         self._warned_s = {k: s for k, s in self._warned_s.items() if now_s - s < WARN_AGAIN_S}
 
     def _see(self, workers: ThreadPoolExecutor) -> None:
+        give_way()
         eye, index = Eye(self.config.tracker, workers), -1
         while not self._finished.is_set():
             with self._capture.newest(index, 0.25) as frame:

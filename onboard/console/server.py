@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from onboard.console.preview import Picture
 from onboard.console.settings import ConsoleSettings
 from onboard.console.token import load_token, token_path
+from onboard.priority import give_way
 from onboard.records import Action, Decision, Sighting
 from onboard.vision.frame import Frame
 from onboard.vision.reduce import kept_copy
@@ -114,6 +115,7 @@ class Console:
         return listener
 
     def _run(self, listener: socket.socket | None) -> None:
+        give_way()
         # Wi-Fi may come up late, and the aircraft can be flown without a console.
         while listener is None:
             if self._stopping.wait(RETRY_S):

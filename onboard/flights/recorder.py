@@ -17,6 +17,7 @@ from onboard.files.terrain import load_terrain
 from onboard.flights.disk import MAX_SPOOL_BYTES, Disk
 from onboard.flights.writer import CHUNK_S, MAX_WIDTH_PX
 from onboard.geometry.terrain import Terrain
+from onboard.priority import give_way
 from onboard.records import Decision, Sighting
 from onboard.vision.frame import Frame
 from onboard.vision.reduce import kept_copy
@@ -144,6 +145,7 @@ class Recorder:
             self._pictures_taken += entry[0] == "picture"
 
     def _work(self) -> None:
+        give_way()
         synced_s = time.monotonic()
         while not self._closing.wait(POLL_S):
             self._take()

@@ -1,0 +1,12 @@
+"""Lets the control loop and the camera keep a busy core."""
+
+import os
+
+
+def give_way() -> None:
+    """This thread, and those that it starts, no longer interrupt another on waking.
+
+    Otherwise each wakes as control lets go of Python's lock to send, and holds the setpoint up.
+    A lower priority does not help: control then waits for a starved thread to give the lock back.
+    """
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
