@@ -19,6 +19,7 @@ from bench.launching import onboard
 from bench.markdown import table
 from bench.running import memory_mb, viewer
 from bench.step import SIZES
+from onboard.files.video import VideoReader
 from onboard.flights.recorder import Recorder
 from onboard.flights.recording import Recording
 from onboard.shape.models import built_in
@@ -26,7 +27,9 @@ from onboard.speed_check import time_stages
 from onboard_sim.flight import Flight
 from onboard_sim.realtime.service_process import ServiceProcess
 from onboard_sim.scenario import load_scenario
+from tests.capture.support import free_port
 from tests.flights import made_logs
+from tests.preflight.support import autopilot
 
 SECONDS = 10
 CROWDS = (("480p", 1), ("720p", 200), ("4K", 1), ("4K", 200))
@@ -94,10 +97,37 @@ def pattern_jobs(data: Path, folder: Path, large: bool) -> Iterator[Job]:
     yield "shape", f"{count:,} tracks of {frames} frames", ["shape", points, "--model", "car"]
 
 
+def preparing_jobs(data: Path, folder: Path, large: bool) -> Iterator[Job]:
+    seconds = 60 if large else 10
+    fly = ["fly", "cyclist", "--seconds", seconds, "--out", folder / "flown"]
+    yield "onboard-sim fly", f"A flight of {seconds} s", fly
+
+    size, port = "4K" if large else "480p", free_port(socket.SOCK_DGRAM)
+    write_crowd(video := folder / "crowd.mp4", data, SIZES[size], 1, SECONDS * FPS)
+    config = service_config(video, f"udpin:127.0.0.1:{port}")
+    with autopilot("ardupilot", port):
+        yield "check", f"A {size} camera; it listens for 6 s", ["check", "--config", config]
+    yield "bench", f"A {size} camera", ["bench", "--config", config]
+
+
+def service_config(video: Path, link_url: str) -> Path:
+    """With the video for a camera, written beside it."""
+    width, height = VideoReader(video).size
+    config = {
+        "camera": {"source": str(video), "width": width, "height": height},
+        "lens": {"hfov_deg": 70},
+        "link": {"url": link_url},
+        "record": {"when": "always"},
+        "console": {"host": "127.0.0.1", "port": 0, "token_file": "token"},
+    }
+    (path := video.with_name("onboard.yaml")).write_text(yaml.safe_dump(config))
+    return path
+
+
 def commands(data: Path, full: bool) -> str:
     rows: dict[str, list[str]] = {}
     for large in (False, True) if full else (False,):
-        for jobs in (video_jobs, geometry_jobs, pattern_jobs):
+        for jobs in (video_jobs, geometry_jobs, pattern_jobs, preparing_jobs):
             with TemporaryDirectory() as folder:
                 for name, about, arguments in jobs(data, Path(folder), large):
                     if not large:
@@ -129,15 +159,7 @@ def in_the_service(data: Path, size: tuple[int, int], movers: int) -> list[str]:
     with TemporaryDirectory() as scratch, socket.socket(type=socket.SOCK_DGRAM) as link:
         link.bind(("127.0.0.1", 0))
         write_crowd(video := Path(scratch, "crowd.mp4"), data, size, movers, SECONDS * FPS)
-        config = {
-            "camera": {"source": str(video)},
-            "lens": {"hfov_deg": 70},
-            "link": {"url": f"udpout:127.0.0.1:{link.getsockname()[1]}"},
-            "record": {"when": "always"},
-            "console": {"host": "127.0.0.1", "port": 0, "token_file": "token"},
-        }
-        (path := Path(scratch, "onboard.yaml")).write_text(yaml.safe_dump(config))
-        service = ServiceProcess(path)
+        service = ServiceProcess(service_config(video, f"udpout:127.0.0.1:{link.getsockname()[1]}"))
         try:
             while not (service.ready and service.said("console at ")):
                 time.sleep(0.05)

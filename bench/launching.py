@@ -20,7 +20,9 @@ class Run(NamedTuple):
 
 
 def onboard(*arguments: object) -> Run:
-    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "onboard", *arguments]
+    """A first argument of `fly` is the simulator's."""
+    module = "onboard_sim" if arguments[0] == "fly" else "onboard"
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", module, *arguments]
     started_s = time.monotonic()
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:

@@ -46,9 +46,10 @@ def run(data: Path | None, full: bool) -> str:
     if data is None:
         return "## The whole step\n\nSkipped: it needs the labelled clips (`ONBOARD_DATA`)."
     frames = 120 if full else 45
-    following = time_stages(SIZES["720p"], 30)
     stock, stages = [], {name: [] for name in SIZES}
     for folder in (data / "clips" / name for name in DRONE_CLIPS):
+        # Beside each clip, so that a machine whose speed drifts weighs on both stacks alike.
+        following = time_stages(SIZES["720p"], 30)
         stock.append(stock_ms(folder, frames))
         for name, size in SIZES.items():
             timed = time_stages(size, 30, footage=footage(folder, size, frames))

@@ -1,8 +1,7 @@
 """All the vision for one frame: camera motion, the tracker, and the motion worker's results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -23,12 +22,17 @@ LONGEST_BACKLOG = 15  # Frames that the detector may fall behind before it start
 
 
 class Eye:
-    """Without a worker, the detector and the network run in line."""
+    """Without a worker, the detector and the network run in line. `lap` hears each stage end."""
 
-    def __init__(self, settings: TrackerSettings, worker: Executor | None = None) -> None:
+    def __init__(
+        self,
+        settings: TrackerSettings,
+        worker: Executor | None = None,
+        lap: Callable[[str], None] = lambda stage: None,
+    ) -> None:
         self.detecting = settings.detect_movers
         self._settings = settings
-        self._worker = worker
+        self._worker, self._lap = worker, lap
         self._camera_motion = CameraMotionEstimator()
         self._previous: tuple[int, float] | None = None  # The last frame's index and stamp.
         self._selection: tuple[int, Select | None] = 0, None
@@ -62,7 +66,9 @@ class Eye:
                     frame.index - index,
                 )
         self._previous = frame.index, frame.stamp_s
+        self._lap("camera motion")
         self._collect_movers(motion, frame.stamp_s)
+        self._lap("detector")
 
         result = None
         if (cue.selection_id, cue.selection) != self._selection:
@@ -77,7 +83,9 @@ class Eye:
                 expected=cue.expected,
                 movers=self._movers,
             )
+        self._lap("tracker")
         self._detect(frame)
+        self._lap("detector")
 
         return Sighting(
             frame.index,
@@ -164,13 +172,13 @@ def _carried(movers: list[Mover], motions: Sequence[CameraMotion], dt_s: float) 
     """Shift movers found in an older frame by the camera's motion since, and their own."""
     if not movers:
         return movers
-    rows = np.array([(*mover.box[:2], *mover.velocity_px_per_s) for mover in movers], np.float32)
-    corners_px = rows[:, :2] + np.float32(dt_s) * rows[:, 2:]
+    moving = ((*mover.box, *mover.velocity_px_per_s) for mover in movers)
+    corners_px = np.array([(x + dt_s * u, y + dt_s * v) for x, y, _, _, u, v in moving], np.float32)
     for motion in motions:
         if motion.current_from_previous is not None:
             corners_px = transform(motion.current_from_previous, corners_px)
     return [
-        replace(mover, box=mover.box._replace(x=x, y=y))
+        Mover(mover.id, Box(x, y, *mover.box[2:]), mover.score, mover.velocity_px_per_s)
         for mover, (x, y) in zip(movers, corners_px.tolist(), strict=True)
     ]
 

@@ -2,29 +2,25 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import cos, radians, sin
-from typing import Any, TypeVar
+from pathlib import Path
 
 import cv2
 import numpy as np
 
-from onboard.config import Config, validated
+from onboard.config import Config, TrackerSettings, validated
 from onboard.control.autopilot import Autopilot
 from onboard.control.bounds import RunOn
 from onboard.control.controller import PERIOD_S
+from onboard.eye import Eye
 from onboard.geometry.frames import MOUNT_FROM_CAM, rotation_from_euler, vec3
 from onboard.geometry.geodesy import Origin
 from onboard.geometry.lens import Lens
 from onboard.pipeline import Pipeline
-from onboard.records import Engage, Select, Sighting
-from onboard.tracking.detector import MotionDetector
-from onboard.tracking.locator import FlowSample
-from onboard.tracking.tracker import Tracker
-from onboard.vision.camera_motion import CameraMotionEstimator
-from onboard.vision.frame import Box, Image
-from onboard.vision.reduce import small_picture
+from onboard.records import Engage, Select
+from onboard.vision.frame import Box, Frame, Image
 
 FRAMES = 300
 SETTLING_FRAMES = 20
@@ -33,8 +29,6 @@ MOVERS = 6
 PITCH_RAD = radians(-32)
 BETWEEN_ARRIVAL_AND_ESTIMATE = ("camera motion", "tracker", "geolocation")
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, slots=True)
 class Timing:
@@ -42,10 +36,24 @@ class Timing:
     p99_ms: float
 
 
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.frames_ms: list[dict[str, float]] = []
+        self._lapped_s = 0.0
+
+    def start_frame(self) -> None:
+        self.frames_ms.append(defaultdict(float))
+        self._lapped_s = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        before_s, self._lapped_s = self._lapped_s, time.perf_counter()
+        self.frames_ms[-1][stage] += (self._lapped_s - before_s) * 1e3
+
+
 def time_stages(
     size: tuple[int, int],
     fps: float,
-    model: Any = None,
+    model: Path | None = None,
     footage: Iterable[tuple[Image, Box]] | None = None,
 ) -> dict[str, Timing]:
     """The stages, then "latency" (from a frame to the estimate) and "whole step".
@@ -56,55 +64,33 @@ def time_stages(
     settings = {"authority": "follow", "camera": {"source": "none"}, "lens": {"hfov_deg": 80}}
     config = validated(Config, settings | {"mount": {"delay_s": 0}}, "bench")
     pipeline = Pipeline(config, autopilot, lambda _: lens, None)
-    estimator, detector, tracker = CameraMotionEstimator(), MotionDetector(), None
-    rows: list[dict[str, float]] = []
+    watch = _Stopwatch()
+    eye = Eye(TrackerSettings(model=model), lap=watch.lap)
     decided_s, deadline_s = 0.0, time.monotonic() + LONGEST_S
-
-    def timed(stage: str, work: Callable[..., T], *arguments: Any, **named: Any) -> T:
-        started_s = time.perf_counter()
-        result = work(*arguments, **named)
-        rows[-1][stage] += (time.perf_counter() - started_s) * 1e3
-        return result
 
     for index, (image, box) in enumerate(footage or _scene(lens, fps)):
         now_s = index / fps
         autopilot.poses.add_attitude(now_s, *_rocking_rad(now_s))
         autopilot.poses.add_position(now_s, vec3(0, 0, -20), vec3(0, 0, 0))
         autopilot.attitude_s = autopilot.position_s = now_s
-        rows.append(defaultdict(float))
-        if tracker is None:
-            tracker = Tracker(image, box, model)
-            pipeline.act(Select(0.5, 0.5), now_s)
+        if index == 0:
+            pipeline.act(Select(*np.divide(box, size * 2).tolist()), now_s)
             pipeline.act(Engage(), now_s)
-        cue = timed("geolocation", pipeline.perception.cue, now_s)
-        motion = timed("camera motion", estimator.update, image)
-        if timed("detector", detector.advance, [motion], now_s):
-            movers = timed("detector", detector.look, timed("detector", small_picture, image))
-        else:
-            movers = timed("detector", detector.movers)
-        found = timed(
-            "tracker",
-            tracker.update,
-            image,
-            motion=motion,
-            dt_s=1 / fps,
-            expected=cue.expected,
-            movers=movers,
-        )
-        flow = None
-        if motion.current_from_previous is not None:
-            flow = FlowSample.thinned(now_s - 1 / fps, now_s, motion.previous_px, motion.current_px)
-        seen = found.box, found.confidence, found.state, flow, tuple(movers), now_s
-        sighting = Sighting(index, now_s, now_s, size, cue.selection_id, *seen)
-        timed("geolocation", pipeline.perceive, sighting, now_s)
+        watch.start_frame()
+        cue = pipeline.perception.cue(now_s)
+        watch.lap("geolocation")
+        pipeline.perceive(eye.look(Frame(index, image, now_s, now_s), cue), now_s)
+        watch.lap("geolocation")
         while decided_s <= now_s:
-            timed("control", pipeline.decide, now_s)
+            pipeline.decide(now_s)
             decided_s += PERIOD_S
+        watch.lap("control")
         if index > 2 * SETTLING_FRAMES and time.monotonic() > deadline_s:
             break
 
     stages = ("camera motion", "tracker", "detector", "geolocation", "control")
-    times_ms = {stage: np.array([row[stage] for row in rows[SETTLING_FRAMES:]]) for stage in stages}
+    rows = watch.frames_ms[SETTLING_FRAMES:]
+    times_ms = {stage: np.array([row[stage] for row in rows]) for stage in stages}
     times_ms["latency"] = np.sum([times_ms[s] for s in BETWEEN_ARRIVAL_AND_ESTIMATE], axis=0)
     times_ms["whole step"] = np.sum([times_ms[stage] for stage in stages], axis=0)
     return {

@@ -85,7 +85,8 @@ class Recording:
         except InputError:
             raise
         except MALFORMED as error:
-            raise self._malformed(self._kind, error) from error
+            doubt = "If it is, then this is a fault in onboard: please report it."
+            raise InputError(f"{self._malformed(self._kind, error)} {doubt}") from error
 
     @cached_property
     def size(self) -> tuple[int, int] | None:

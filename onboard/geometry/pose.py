@@ -17,6 +17,7 @@ from onboard.geometry.frames import (
 Sample = tuple[float, ...]
 
 MAX_SAMPLES = 8192  # A stream's bound, however fast it comes.
+MAX_ANSWERS = 32
 ROTATION_AHEAD_S = 0.15  # How far past its newest sample a stream is carried.
 POSITION_AHEAD_S = 0.5
 POSITION_GAP_S = 1.1  # With a velocity at each end, a position bridges more than an attitude.
@@ -96,15 +97,20 @@ class PoseHistory:
         self._attitudes, self._positions, self._gimbals, self._ranges, self._zooms = (
             _Stream(self._span_s) for _ in range(5)
         )
+        self._answers: dict[float, Pose | None] = {}  # A frame asks for the same few times.
+
+    def _add(self, stream: _Stream, time_s: float, sample: Sample) -> None:
+        stream.add(time_s, sample)
+        self._answers.clear()
 
     def add_attitude(
         self, time_s: float, roll_rad: float, pitch_rad: float, yaw_rad: float
     ) -> None:
         if isfinite(roll_rad + pitch_rad + yaw_rad):
-            self._attitudes.add(time_s, quaternion_from_euler(roll_rad, pitch_rad, yaw_rad))
+            self._add(self._attitudes, time_s, quaternion_from_euler(roll_rad, pitch_rad, yaw_rad))
 
     def add_position(self, time_s: float, position_ned_m: Vec3, velocity_ned_mps: Vec3) -> None:
-        self._positions.add(time_s, tuple(map(float, (*position_ned_m, *velocity_ned_mps))))
+        self._add(self._positions, time_s, tuple(map(float, (*position_ned_m, *velocity_ned_mps))))
 
     def add_gimbal(
         self, time_s: float, roll_rad: float, pitch_rad: float, yaw_rad: float, from_north: bool
@@ -112,17 +118,24 @@ class PoseHistory:
         """Roll and pitch count from the horizon; yaw from north, or from the aircraft's heading."""
         if isfinite(roll_rad + pitch_rad + yaw_rad):
             turn = quaternion_from_euler(roll_rad, pitch_rad, yaw_rad)
-            self._gimbals.add(time_s, (*turn, from_north))
+            self._add(self._gimbals, time_s, (*turn, from_north))
 
     def add_range(self, time_s: float, down_m: float) -> None:
-        self._ranges.add(time_s, (down_m,))
+        self._add(self._ranges, time_s, (down_m,))
 
     def add_zoom(self, time_s: float, factor: float) -> None:
         if factor > 0:
-            self._zooms.add(time_s, (factor,))
+            self._add(self._zooms, time_s, (factor,))
 
     def at(self, time_s: float) -> Pose | None:
         """None across a gap in the attitude or the position, or too far past the newest of them."""
+        if (pose := self._answers.get(time_s)) is None:
+            if len(self._answers) >= MAX_ANSWERS:
+                self._answers.clear()
+            pose = self._answers[time_s] = self._interpolated(time_s)
+        return pose
+
+    def _interpolated(self, time_s: float) -> Pose | None:
         attitude = self._attitude(time_s)
         motion = self._motion(time_s)
         if attitude is None or motion is None:

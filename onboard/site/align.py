@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.signal import correlate
 
 from onboard.errors import InputError
+from onboard.geometry.correlation import correlate
 from onboard.site.align_search import PROBES, match, search
 from onboard.site.tracks import TIME, Floats, Ints, Recording, X, Y
 
@@ -144,7 +144,7 @@ def _offsets_to_try(a: _View, b: _View) -> list[Ints]:
             np.bincount(events[(events > 0) & (events < view.frames - 1)], minlength=view.frames)
             for events, view in ((a_events, a), (b_events, b))
         )
-        votes += correlate(b_counts - b_counts.mean(), a_counts - a_counts.mean(), method="fft")
+        votes += correlate(b_counts - b_counts.mean(), a_counts - a_counts.mean())
     stride = int(np.clip(LOOSE / b.speed, 1, 50))
     sharp = np.argsort(-np.convolve(votes, [0.5, 1, 0.5], "same"))[:VOTED_OFFSETS]
     broad = np.convolve(votes, np.hanning(8 * stride + 3), "same")[: len(votes) : stride]

@@ -1,7 +1,7 @@
 """One flight on virtual time: the world, the vehicle, the people, and the service's own step."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,6 +32,7 @@ TICKS_PER_DECISION = 5
 WORKER_LAG_S = 0.05
 SELECT_AT_S = 2.5
 SELECT_SLOP = 0.05  # Of the box's size, at each edge: nobody drags it exactly.
+PLAINLY_VISIBLE = 0.7
 KEPT_FRAMES = 300
 
 T = TypeVar("T")
@@ -65,6 +66,13 @@ class FrameTruth(NamedTuple):
 
 def untouched(value: T, now_s: float) -> T:
     return value
+
+
+def boxable(seen: Sequence[Seen]) -> Box | None:
+    """The subject's true box, if it shows whole enough for an operator to draw round."""
+    box = next((s.box for s in seen if s.mover == 0 and s.visible >= PLAINLY_VISIBLE), None)
+    clear = box and min(box.x, box.y, SIZE[0] - box.x - box.w, SIZE[1] - box.y - box.h) > 1
+    return box if clear else None
 
 
 def dragged(box: Box, world: World) -> Box:
@@ -152,9 +160,9 @@ class Flight:
     def select(self, engage: bool = True) -> bool:
         """The operator drags a box round the subject, if the newest picture shows it."""
         newest = self._truths.get(self._next_frame[0] - 1)
-        if shows := bool(newest and newest.seen and newest.seen[0].mover == 0):
-            self.pilot.select(dragged(newest.seen[0].box, self.world), SIZE, engage)  # type: ignore[union-attr]
-        return shows
+        if box := boxable(newest.seen if newest else ()):
+            self.pilot.select(dragged(box, self.world), SIZE, engage)
+        return box is not None
 
     def violations(self) -> list[Violation]:
         return self.judge.violations(self.vehicle.setpoints, self._may_command())

@@ -115,7 +115,9 @@ class Flight:
     def _tell(self, now_s):
         while self.told_s < now_s:
             t = self.told_s
-            roll, pitch, yaw = self.told_angles(t) + self.rng.normal(0, radians(0.3) * self.noise, 3)
+            roll, pitch, yaw = self.told_angles(t) + self.rng.normal(
+                0, radians(0.3) * self.noise, 3
+            )
             self.poses.add_attitude(t, roll, pitch, yaw - radians(self.heading_bias_deg))
             position_m, velocity_mps = self.motion(t)
             velocity_mps += self.velocity_error_mps

@@ -2,9 +2,6 @@
 
 import json
 import socket
-import threading
-import time
-from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
@@ -14,38 +11,10 @@ import yaml
 from onboard.config import load_config
 from onboard.files.calibration import opencv_yaml
 from onboard.files.video import VideoWriter
-from onboard.geometry.frames import vec3
-from onboard.geometry.geodesy import Origin
 from onboard.geometry.lens import Lens
 from onboard.preflight import camera, computer
-from onboard_sim.vehicle import Vehicle
 from tests.capture.support import free_port
-
-
-@contextmanager
-def autopilot(firmware, port, **parameters):
-    origin, rng = Origin(47.4, 8.5, 400), np.random.default_rng(0)
-    vehicle = Vehicle(firmware, rng, origin=origin, start_ned_m=vec3(0, 0, 0))
-    vehicle.parameters.update(parameters)
-    stop = threading.Event()
-
-    def run():
-        start_s = time.monotonic()
-        with socket.socket(type=socket.SOCK_DGRAM) as link:
-            link.settimeout(0.01)
-            while not stop.is_set():
-                with suppress(TimeoutError):
-                    vehicle.receive(link.recv(65536))
-                if data := vehicle.advance(time.monotonic() - start_s):
-                    link.sendto(data, ("127.0.0.1", port))
-
-    thread = threading.Thread(target=run)
-    thread.start()
-    try:
-        yield vehicle
-    finally:
-        stop.set()
-        thread.join()
+from tests.preflight.support import autopilot
 
 
 @pytest.fixture

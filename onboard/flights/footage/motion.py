@@ -7,6 +7,7 @@ gimbal).
 
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -76,6 +77,7 @@ def _effects(lens: Lens, across: ArrayLike, down: ArrayLike) -> tuple[Floats, Fl
     return np.einsum("nij,nk->nijk", sideways, rays).reshape(-1, 9), np.repeat(shares[:, 1], 3)
 
 
+@lru_cache(maxsize=2)  # Each longer look at the video asks again, for the same two smoothings.
 def log_motion(telemetry: Telemetry, smooth_s: float) -> tuple[Floats, Floats, Floats]:
     """Times, and the two terms of G in the carrier's axes, each flattened to nine numbers."""
     angles, motion = telemetry.pointing, telemetry.motion

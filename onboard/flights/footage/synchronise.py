@@ -6,12 +6,12 @@ Cross-correlation slides the picture's motion along the log's, and the best matc
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
 from scipy.ndimage import minimum_filter1d
 
 from onboard.flights.footage.fitting import fit
 from onboard.flights.footage.motion import MIN_POINTS, RATE_HZ, PictureMotion, log_motion, smoothed
 from onboard.flights.footage.telemetry import Telemetry
+from onboard.geometry.correlation import correlate
 from onboard.geometry.frames import Floats
 
 # A gust shows in a fixed camera at once, but a gimbal leaves only slow motion above the noise.
@@ -111,19 +111,12 @@ def _quick(rows: Floats, smooth_s: float) -> Floats:
 
 def _misfits(seen: Floats, logged: Floats, smooth_s: float) -> Floats:
     """For each offset, over the overlap: 0 for equal motions and 1 for unrelated ones."""
-
-    def slid(log_rows: Floats, video_rows: Floats) -> Floats:
-        length = len(logged) + len(seen) - 1
-        padded = next_fast_len(length, real=True)
-        product = rfft(log_rows, padded, axis=0) * rfft(video_rows[::-1], padded, axis=0)
-        return irfft(product.sum(axis=1), padded)[:length]
-
-    in_video, in_log = (np.isfinite(rows[:, :1]).astype(float) for rows in (seen, logged))
+    in_video, in_log = (np.isfinite(rows[:, 0]).astype(float) for rows in (seen, logged))
     seen, logged = np.nan_to_num(seen), np.nan_to_num(logged)
-    energy = slid(in_log, (seen**2).sum(axis=1)[:, None])
-    energy += slid((logged**2).sum(axis=1)[:, None], in_video)
-    overlap = slid(in_log, in_video)
+    energy = correlate(in_log, (seen**2).sum(axis=1))
+    energy += correlate((logged**2).sum(axis=1), in_video)
+    overlap = correlate(in_log, in_video)
     # A short overlap can agree by luck, so it has to agree better.
     luck = np.minimum(TREND_RATIO * smooth_s * RATE_HZ / np.maximum(overlap, 1), 1)
-    misfit = luck + (1 - luck) * (1 - 2 * slid(logged, seen) / np.maximum(energy, 1e-6))
+    misfit = luck + (1 - luck) * (1 - 2 * correlate(logged, seen) / np.maximum(energy, 1e-6))
     return np.where(overlap >= MIN_OVERLAP_S * RATE_HZ, misfit, np.inf)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from onboard.errors import InputError
 from onboard.files.video import VideoReader
-from onboard.flights.footage.motion import PictureMotion
+from onboard.flights.footage.motion import PictureMotion, log_motion
 from onboard.flights.footage.synchronise import Alignment, Angles, align
 from onboard.flights.footage.telemetry import Telemetry
 from onboard.flights.logs.log import FlightLog
@@ -45,6 +45,7 @@ def settle(
         return Timing(offset_s, mount_deg, sentence)
 
     found = _measure(video, picture, telemetry, offset_s, mount_deg, on_frame)
+    log_motion.cache_clear()
     if offset_s is None and found and found.is_sure:
         offset_s = found.offset_s
         sentence = (

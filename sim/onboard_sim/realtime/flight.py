@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, Protocol
 import yaml
 
 from onboard.geometry.frames import Vec3
+from onboard.vision.frame import Box
 from onboard.warm_up import use_one_thread
 from onboard_sim import rail
 from onboard_sim.camera import SIZE, Camera, Shot
-from onboard_sim.flight import SELECT_AT_S, dragged
+from onboard_sim.flight import SELECT_AT_S, boxable, dragged
 from onboard_sim.installation import install
 from onboard_sim.pilot import Pilot
 from onboard_sim.realtime.camera_server import CameraServer
@@ -33,7 +34,6 @@ GROUND_PERIOD_S = 0.05
 DATAGRAM_BYTES = 60_000
 STANDING_S = SETS_OFF_S - 1.0  # The subject sets off a second after engagement.
 STOP_WAIT_S = 12.0
-PLAINLY_VISIBLE = 0.7
 
 
 class Aircraft(Protocol):
@@ -188,12 +188,9 @@ class RealTimeFlight(ExitStack):
         return self._pose_at(self.now_s)
 
     @property
-    def subject_box(self) -> Any:
+    def subject_box(self) -> Box | None:
         """Where it truly is in the newest picture, or None unless it shows whole enough to box."""
-        seen = self.server.served[-1].seen if self.server.served else ()
-        box = next((s.box for s in seen if s.mover == 0 and s.visible >= PLAINLY_VISIBLE), None)
-        clear = box and min(box.x, box.y, SIZE[0] - box.x - box.w, SIZE[1] - box.y - box.h) > 1
-        return box if clear else None
+        return boxable(self.server.served[-1].seen if self.server.served else ())
 
     def _pose_at(self, time_s: float) -> TruePose:
         with self._lock:
