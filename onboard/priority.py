@@ -1,6 +1,7 @@
 """Lets the control loop and the camera keep a busy core."""
 
 import os
+from contextlib import suppress
 
 
 def give_way() -> None:
@@ -9,4 +10,5 @@ def give_way() -> None:
     Otherwise each wakes as control lets go of Python's lock to send, and holds the setpoint up.
     A lower priority does not help: control then waits for a starved thread to give the lock back.
     """
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    with suppress(OSError):  # Some sandboxes have only the one policy.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
