@@ -1,5 +1,6 @@
 """Times each stage of the step on this computer, while it follows a subject in a made-up scene."""
 
+import gc
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -64,6 +65,7 @@ def time_stages(
     settings = {"authority": "follow", "camera": {"source": "none"}, "lens": {"hfov_deg": 80}}
     config = validated(Config, settings | {"mount": {"delay_s": 0}}, "bench")
     pipeline = Pipeline(config, autopilot, lambda _: lens, None)
+    gc.freeze()  # As the service does.
     watch = _Stopwatch()
     eye = Eye(TrackerSettings(model=model), lap=watch.lap)
     decided_s, deadline_s = 0.0, time.monotonic() + LONGEST_S

@@ -76,9 +76,3 @@ def vector_from_rotation(rotation: Mat3) -> Vec3:
     length = hypot(x, y, z)
     scale = atan2(length, xx + yy + zz - 1) / length if length else 0.5
     return vec3(x * scale, y * scale, z * scale)
-
-
-def cross_matrix(vector: Vec3) -> Mat3:
-    """`cross_matrix(a) @ b` is a × b."""
-    x, y, z = vector.tolist()
-    return np.array(((0, -z, y), (z, 0, -x), (-y, x, 0)))

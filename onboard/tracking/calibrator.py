@@ -10,9 +10,10 @@ from onboard.geometry.ground import Ground
 from onboard.geometry.lens import Lens
 from onboard.geometry.pose import Pose, PoseHistory
 from onboard.tracking.agreement import TELEMETRY_LAG_S, Agreement
+from onboard.tracking.calibration_model import GROUND, SLOPE
 from onboard.tracking.flow_fit import MIN_POINTS, TRAVEL, TURN, FlowSample, fit_flow
 from onboard.tracking.frame_clock import FrameClock
-from onboard.tracking.self_calibration import GROUND, SLOPE, SelfCalibration
+from onboard.tracking.self_calibration import SelfCalibration
 from onboard.tracking.settings import MAX_DELAY_S, MountSettings
 
 MIN_HEIGHT_M = 3.0  # Lower than this, the ground is no plane and its distance is unknown.
@@ -97,7 +98,7 @@ class Calibrator:
         if before is not None and unbroken and 0 < dt_s < MAX_INTERVAL_S:
             turn_ned = self._measure(flow, before, pose, ground, dt_s)
         elif before is not None:
-            gap_s = max(pose.time_s - before.time_s, 0)
+            gap_s = max(pose.time_s - before.time_s, 0.0)
             estimate.drift(gap_s, pose.position_ned_m - before.position_ned_m)
         if turn_ned is None:
             self._lose_turn()

@@ -25,5 +25,5 @@ class Doubt:
         surprise = min(hypot(*self._lean.tolist()) / LEVEL, 4)
         least = min(hypot(*velocity_error_mps.tolist()) / DOUBTFUL_MPS, FIRST_DOUBT)
         before = self.times
-        self.times = min(max(before * exp((surprise - 1) * dt_s), least, 1), MAX_DOUBT)
+        self.times = min(max(before * exp((surprise - 1) * dt_s), least, 1.0), MAX_DOUBT)
         return max(1 - (before / self.times) ** 2, 0.0)

@@ -11,7 +11,6 @@ from onboard.geometry.frames import (
     Floats,
     Mat3,
     Vec3,
-    cross_matrix,
     rotation_from_vector,
     vec3,
     vector_from_rotation,
@@ -29,18 +28,10 @@ from onboard.geometry.sight import (
     cast,
     standing_height_m,
 )
+from onboard.tracking.calibration_model import ATTITUDE, DELAY, GROUND, SIZE, SLOPE, add_fix_effect
 from onboard.tracking.calibrator import Calibrator, camera_ned_m, ned_from_carrier
 from onboard.tracking.flow_fit import FlowSample
-from onboard.tracking.self_calibration import (
-    ATTITUDE,
-    DELAY,
-    GROUND,
-    LENS,
-    SIZE,
-    SLOPE,
-    Calibration,
-    SelfCalibration,
-)
+from onboard.tracking.self_calibration import Calibration, SelfCalibration
 from onboard.tracking.settings import MountSettings
 from onboard.vision.frame import Box
 
@@ -235,7 +226,7 @@ class Locator:
         self, hit: Hit, sensitivity: Floats, view: View, poses: PoseHistory
     ) -> tuple[Floats, float]:
         """How an error in each of the calibration's states moves the fix; the attitude's noise."""
-        estimate, by_turn, by_ground = self._estimate, sensitivity[:, :3], sensitivity[:, 3:]
+        estimate, by_turn = self._estimate, sensitivity[:, :3]
         if view.carried:
             effect, noise_rad = np.zeros((2, SIZE)), PICTURE_NOISE_RAD
             effect[:, ATTITUDE] = by_turn
@@ -245,13 +236,10 @@ class Locator:
             rate = vector_from_rotation(view.ned_from_cam @ earlier.ned_from_cam.T) / RATE_BASE_S
             effect = by_turn @ estimate.attitude_errors(carrier, rate)
             noise_rad = hypot(TELEMETRY_NOISE_RAD, 0.01 * hypot(*rate))
-        north, east, _ = hit.ray_ned.tolist()
-        effect[:, GROUND : SLOPE.stop] = by_ground * (1, hit.range_m * north, hit.range_m * east)
-        effect[:, DELAY] -= view.pose.velocity_ned_mps[:2]
-        axis = view.ned_from_cam[:, 2]
-        along = float(axis @ hit.ray_ned)
-        outward = by_turn @ (cross_matrix(axis) @ hit.ray_ned)
-        effect[:, LENS] = outward[:, None] * (-along, 1 / max(along, 0.3) - along)
+        velocity_mps = view.pose.velocity_ned_mps
+        add_fix_effect(
+            effect, sensitivity, hit.ray_ned, hit.range_m, view.ned_from_cam, velocity_mps
+        )
         return effect, noise_rad
 
     def _note_shift(self, pose: Pose, effect: Floats, ground: Ground) -> None:
@@ -281,6 +269,7 @@ def warm_up() -> None:
     for stamp_s in (0.1, 0.15):
         flow = FlowSample.thinned(round(stamp_s - 0.05, 2), stamp_s, points, points)
         locator.calibrate(flow, poses, Ground())
+    locator.locate(Box(30, 30, 4, 4), 0.15, poses, Ground())
     locator.project(vec3(30, 0, 0), 0.15, poses)
     hills = Ground(Origin(0, 0, 0), 0, Terrain.from_grid(np.zeros((2, 2)), -0.5, -0.5, 1))
     cast(vec3(0, 0, -20), vec3(0, 0, 1), hills)

@@ -8,7 +8,7 @@ last, in the flow and in the telemetry, are states too, or they would be taken f
 
 from collections import deque
 from dataclasses import dataclass
-from math import degrees, dist, exp, hypot, radians
+from math import degrees, dist, hypot, radians
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from onboard.geometry.frames import (
     Floats,
     Mat3,
     Vec3,
-    cross_matrix,
     euler_from_rotation,
     rotation_from_euler,
     rotation_from_vector,
@@ -25,27 +24,24 @@ from onboard.geometry.frames import (
 )
 from onboard.geometry.lens import Lens
 from onboard.tracking import kalman
+from onboard.tracking.calibration_model import (
+    ATTITUDE,
+    DELAY,
+    GROUND,
+    HEADING,
+    LENS,
+    MOUNT,
+    SIGMA,
+    SIZE,
+    VELOCITY,
+    WANDER,
+    drifting,
+    flow_effect,
+)
 from onboard.tracking.doubt import MAX_DOUBT, Doubt
-from onboard.tracking.flow_fit import OPTICS, PLANE, TRAVEL, TURN, UNKNOWNS
+from onboard.tracking.flow_fit import OPTICS, TURN
 from onboard.tracking.settings import MIN_DELAY_S, MountSettings
 
-# The state. Angles are small turns: the mount's in the carrier's axes, the others in the world's.
-ATTITUDE, MOUNT, HEADING, DELAY, GROUND = slice(0, 3), slice(3, 6), 6, 7, 8
-SLOPE, WANDER, VELOCITY = slice(9, 11), slice(11, 14), slice(14, 17)
-PLANE_BIAS, TRAVEL_BIAS, LENS, SIZE = slice(17, 20), slice(20, 23), slice(23, 25), 25
-
-# One deviation of each before the flight has shown anything, and how it changes: by a random walk
-# (in a second), or by fading and being renewed (over this many seconds).
-_SIGMA, _WALK, _LASTS_S = np.zeros(SIZE), np.zeros(SIZE), np.full(SIZE, np.inf)
-_SIGMA[MOUNT], _WALK[MOUNT] = radians(1.5), radians(0.005)
-_SIGMA[HEADING], _WALK[HEADING] = radians(3), radians(0.05)
-_SIGMA[DELAY], _WALK[DELAY] = 0.1, 0.0005
-_SIGMA[GROUND], _WALK[GROUND] = 1.5, 0.13  # Mostly the aircraft's own height, wandering.
-_SIGMA[SLOPE] = 0.012
-_SIGMA[WANDER], _LASTS_S[WANDER] = radians(0.2), 4.0  # The slow error of the attitude.
-_SIGMA[VELOCITY], _LASTS_S[VELOCITY] = 0.02, 2.0
-_SIGMA[PLANE_BIAS], _LASTS_S[PLANE_BIAS] = 1.5e-5, 20.0  # Radians of flow a frame.
-_SIGMA[TRAVEL_BIAS], _LASTS_S[TRAVEL_BIAS] = 5e-5, 20.0
 # Of `Lens.adjusted`'s terms, for a lens known only by its field of view. A calibrated one is
 # believed: the flow's own small biases would wear its focal length down by a percent a minute.
 LENS_SIGMAS = 0.08, 0.1
@@ -53,10 +49,7 @@ LENS_STEP = 3e-4
 # What was learnt through a lens that has since been corrected is partly wrong, so the lens is kept
 # loose by a share of how far it has moved over the last seconds.
 LENS_SETTLES_S, LENS_LOOSENESS = 6.0, 0.4
-SLOPE_LASTS_M = 400.0
 UNSTEADY_S, UNSTEADY_WALK_S = 10.0, 0.02  # A delay that has changed may go on changing.
-PLANE_BIAS_SHAPE = np.array((3.0, 3.0, 1.0))  # It is least in the middle of the picture.
-CLUTTER = 0.002  # Things standing on the ground bring it nearer, by about this share.
 
 # What changes from frame to frame.
 ATTITUDE_NOISE_RAD = radians(0.25)
@@ -110,7 +103,7 @@ class SelfCalibration:
         self.lens = self._nominal_lens = lens
         self._in_lens = np.zeros(SIZE)  # The part of the state that `lens` has been given.
         self._settled_lens = np.zeros(2)
-        self._sigmas = _SIGMA.copy()
+        self._sigmas = SIGMA.copy()
         if lens.model == "radtan" and not any(lens.distortion):
             self._sigmas[LENS] = LENS_SIGMAS
         self.covariance = np.diag(self._sigmas**2)
@@ -172,7 +165,7 @@ class SelfCalibration:
     def forget_world(self) -> None:
         self.ned_from_cam = None
         for index in (HEADING, *range(GROUND, LENS.start)):
-            self.replace(index, 0.0, _SIGMA[index])
+            self.replace(index, 0.0, SIGMA[index])
         self._kept = deque([self.corrections.copy()], maxlen=5)
 
     def expect_delay_change(self) -> None:
@@ -205,24 +198,14 @@ class SelfCalibration:
         if self._kept_s >= 1:
             self._kept_s = 0.0
             self._kept.append(self.corrections.copy())
-        north_m, east_m, _ = travel_m.tolist()
-        kept, sigmas = np.exp(-dt_s / _LASTS_S), _SIGMA.copy()
-        kept[SLOPE] = exp(-hypot(north_m, east_m) / SLOPE_LASTS_M)
-        # Most ground is nearly level, but ground that is not may be steep.
-        sigmas[SLOPE] = hypot(_SIGMA[SLOPE.start], *self.state[SLOPE].tolist())
         doubt = self._doubt.times
-        sigmas[WANDER.start : VELOCITY.stop] *= doubt
-        sigmas[WANDER.stop - 1] *= doubt**0.5  # Gravity holds only the tilt.
-        noise = sigmas**2 * (1 - kept**2) + _WALK**2 * dt_s
-        noise[HEADING] *= doubt**2  # PX4's heading can swing 15° as it first gathers speed.
+        change, noise = drifting(self.state, dt_s, travel_m, doubt)
         noise[DELAY] += (UNSTEADY_WALK_S * self._unsteady_s / UNSTEADY_S) ** 2 * dt_s
         moved = self.state[LENS] - self._settled_lens
         self._settled_lens += moved * min(dt_s / LENS_SETTLES_S, 1)
         self._loosen_lens(LENS_LOOSENESS**2 * float(moved @ moved) * dt_s)
         if doubt > LENS_DOUBT and self.lens.model == "radtan":
             noise[LENS.start] = DOUBTED_FOCAL_WALK**2 * dt_s
-        change = _EYE * kept
-        change[GROUND, SLOPE] = north_m, east_m
         self.state = kalman.predict(self.state, self.covariance, change, noise)
 
     def flow_errors(
@@ -234,19 +217,11 @@ class SelfCalibration:
         """
         assert self.ned_from_cam is not None
         travelled_m, nearness = hypot(*travel_m.tolist()), float(plane[2])
-        effect = np.zeros((UNKNOWNS, SIZE))
         moving = learning and travelled_m > MIN_SPEED_MPS * dt_s
+        effect = flow_effect(self.ned_from_cam, travel_m, plane, dt_s, moving)
         # In a hover, the velocity's noise moves no pixels, which would pass for a short lens.
         if moving or hypot(*turn_rad.tolist()) > MIN_RATE_RADPS * dt_s:
             effect[OPTICS] = _EYE[LENS]
-        effect[TRAVEL, VELOCITY] = _EYE[:3, :3] * dt_s
-        effect[TRAVEL, TRAVEL_BIAS] = self.ned_from_cam / nearness
-        if moving:
-            effect[TRAVEL, ATTITUDE] = cross_matrix(travel_m)
-            effect[PLANE, ATTITUDE], effect[PLANE, GROUND] = cross_matrix(plane), plane * -nearness
-            effect[PLANE, SLOPE] = _EYE[:3, :2] * -nearness
-            lasting = hypot(1 / travelled_m, CLUTTER * nearness / _SIGMA[PLANE_BIAS.start])
-            effect[PLANE, PLANE_BIAS] = self.ned_from_cam * (PLANE_BIAS_SHAPE * lasting)
         travel_m2 = (VELOCITY_NOISE_MPS * dt_s) ** 2 + (TRAVEL_NOISE * travelled_m) ** 2
         travel_m2 *= self._doubt.times if learning else MAX_DOUBT**2
         return effect, np.array(

@@ -56,6 +56,12 @@ def is_upright(box: Any) -> bool:
     return 1.7 < (box[3] - box[1]) / (box[2] - box[0]) < 4.5
 
 
+@njit(forceinline=True, _nrt=False)
+def _pixel(pixels: Any, at: int) -> tuple[Any, Any]:
+    """Unsigned indices skip numba's test for negatives."""
+    return np.uint32(pixels[np.uint32(at), 0]), np.uint32(pixels[np.uint32(at), 1])
+
+
 @njit(cache=True, nogil=True)
 def _describe_all(
     blobs: Any, chosen: Any, pixels: Any, starts: Any, planes: Image, distance: Image, shadow: Image
@@ -66,8 +72,8 @@ def _describe_all(
         region = pixels[starts[label] : starts[label + 1]]
         left, right = len(heights), 0
         for i in range(len(region)):
-            x, y = region[i, 0], region[i, 1]
-            heights[x] += distance[y, x] > SURE_DISTANCE and not shadow[y, x]
+            x, y = _pixel(region, i)
+            heights[x] += (distance[y, x] > SURE_DISTANCE) & (shadow[y, x] == 0)
             left, right = min(left, x), max(right, x + 1)
         start = left
         while start < right and count < len(blobs):
@@ -105,24 +111,26 @@ def _describe(
     area = sure = lit = total = 0
     top, bottom = distance.shape[0], 0
     for i in range(len(region)):
-        x, y = region[i, 0], region[i, 1]
+        x, y = _pixel(region, i)
         if start <= x < end:
             area, total, top, bottom = area + 1, total + distance[y, x], min(top, y), y + 1
             sure += distance[y, x] > SURE_DISTANCE
-            lit += distance[y, x] > SURE_DISTANCE and not shadow[y, x]
+            lit += (distance[y, x] > SURE_DISTANCE) & (shadow[y, x] == 0)
     blob.reach[0], blob.reach[1], blob.reach[2], blob.reach[3] = start, top, end, bottom
     blob.area, blob.sigmas = area, total / area / PER_SIGMA
 
     count, columns = 0, np.zeros(end - start, np.int32)
+    dark = lit < LEAST_BODY * sure
     sum_x = sum_y = xx = xy = yy = 0.0
     for i in range(len(region)):
-        x, y = region[i, 0], region[i, 1]
-        if not start <= x < end or (sure >= 4 and distance[y, x] <= SURE_DISTANCE):
-            continue
-        if sure < 4 or lit < LEAST_BODY * sure or not shadow[y, x]:
-            body[count, 0], body[count, 1], count = x, y, count + 1
-            columns[x - start] += 1
-            sum_x, sum_y, xx, xy, yy = sum_x + x, sum_y + y, xx + x * x, xy + x * y, yy + y * y
+        x, y = _pixel(region, i)
+        solid = (distance[y, x] > SURE_DISTANCE) & (dark | (shadow[y, x] == 0))
+        body[count, 0], body[count, 1] = x, y  # Kept without a branch, which noise would defeat.
+        count += (start <= x) & (x < end) & (solid | (sure < 4))
+    for i in range(count):
+        x, y = _pixel(body, i)
+        columns[x - start] += 1
+        sum_x, sum_y, xx, xy, yy = sum_x + x, sum_y + y, xx + x * x, xy + x * y, yy + y * y
     xx, yy = (xx - sum_x**2 / count) / count + 0.25, (yy - sum_y**2 / count) / count + 0.25
     gap = np.hypot(xx - yy, 2 * (xy - sum_x * sum_y / count) / count)
     blob.thinness = np.log((xx + yy + gap) / (xx + yy - gap)) / 2
@@ -130,7 +138,7 @@ def _describe(
         blob.halves[0, plane] = blob.halves[1, plane] = 0
     for sample in range(SAMPLES):
         at = int(_SAMPLED_AT[sample] * count)
-        x, y = body[at, 0], body[at, 1]
+        x, y = _pixel(body, at)
         blob.samples[sample, 0], blob.samples[sample, 1] = x, y
         for plane in range(3):
             blob.colours[sample, plane] = planes[plane, y, x]
@@ -144,9 +152,9 @@ def _describe(
         right -= 1
     rows = np.zeros(bottom - top, np.int32)
     for i in range(len(region)):
-        x, y = region[i, 0], region[i, 1]
+        x, y = _pixel(region, i)
         if left <= x - start < right:
-            rows[y - top] += sure < 4 or distance[y, x] > SURE_DISTANCE
+            rows[y - top] += (sure < 4) | (distance[y, x] > SURE_DISTANCE)
     first, last, least = 0, bottom - top, 0.12 * rows.max()
     while rows[first] < least:
         first += 1

@@ -56,8 +56,7 @@ class CameraMotionEstimator:
         """`guess` is the expected `current_from_previous`; without one, the last motion serves."""
         check_image(image)
         size = image.shape[1], image.shape[0]
-        grey, frame_from_grey = small_grey(image, self._detail.grey_pixels)
-        grey_from_frame = cv2.invert(frame_from_grey)[1]
+        grey, frame_from_grey, grey_from_frame = small_grey(image, self._detail.grey_pixels)
         previous, self._pyramid = self._pyramid, [grey]
         while len(self._pyramid) < self._detail.levels:
             self._pyramid.append(cv2.pyrDown(self._pyramid[-1]))

@@ -25,15 +25,18 @@ def match(
     _, height, width = planes.shape
     plane = height * width
     for row in range(COUNT):
-        cost = lanes(0)
-        for i in range(len(places)):
-            x = min(max(places[i, 0] + dx - REACH, 0), width - COUNT)
-            at = min(max(places[i, 1] + dy - REACH + row, 0), height - 1) * width + x
-            chroma = magnitude(load(planes, at + plane) - colours[i, 1])
-            chroma += magnitude(load(planes, at + 2 * plane) - colours[i, 2])
-            luma = magnitude(load(planes, at) - colours[i, 0])
-            cost += lesser(luma + chroma * CHROMA_GAIN, WORST_MATCH)
-        store(costs, row * COUNT, cost / len(places))
+        store(costs, row * COUNT, lanes(0))
+    for i in range(len(places)):
+        x, top = min(max(places[i, 0] + dx - REACH, 0), width - COUNT), places[i, 1] + dy - REACH
+        luma, red, blue = colours[i, 0], colours[i, 1], colours[i, 2]
+        for row in range(COUNT):
+            at = min(max(top + row, 0), height - 1) * width + x
+            chroma = magnitude(load(planes, at + plane) - red)
+            chroma += magnitude(load(planes, at + 2 * plane) - blue)
+            cost = lesser(magnitude(load(planes, at) - luma) + chroma * CHROMA_GAIN, WORST_MATCH)
+            store(costs, row * COUNT, load(costs, row * COUNT) + cost)
+    for row in range(COUNT):
+        store(costs, row * COUNT, load(costs, row * COUNT) / len(places))
     best_x, best_y, best = 0, 0, np.inf
     for y in range(-REACH, REACH):
         for x in range(-REACH, REACH):

@@ -87,24 +87,24 @@ def _surroundings(blob: Any, planes: Image, distance: Image, labels: Any) -> flo
     """Sample the colours close around it. Returns the share of restless pixels further out."""
     ring, (height, width) = blob.ring, distance.shape
     left, top, right, bottom = blob.reach[0], blob.reach[1], blob.reach[2], blob.reach[3]
-    band = 8 + 0.5 * np.sqrt(blob.area)
+    band, label = 8 + 0.5 * np.sqrt(blob.area), blob.label
     close = further = restless = 0
     for i in range(RING):
         near = 1.5 + band * (i + 0.5) / RING
         for out in near, 2.5 * near + 8:
             x = int((left + right) / 2 + ((right - left) / 2 + out) * _AROUND[i, 0])
             y = int((top + bottom) / 2 + ((bottom - top) / 2 + out) * _AROUND[i, 1])
-            if not (0 <= x < width and 0 <= y < height) or labels[y, x] == blob.label:
+            if not (0 <= x < width and 0 <= y < height):
                 continue
+            u, v = np.uint32(x), np.uint32(y)  # Unsigned indices skip the test for negatives.
+            around = labels[v, u] != label
             if out > near:
-                restless, further = (
-                    restless + (distance[y, x] > RESTLESS_SIGMAS * PER_SIGMA),
-                    further + 1,
-                )
+                restless += around & (distance[v, u] > RESTLESS_SIGMAS * PER_SIGMA)
+                further += around
             else:
                 for plane in range(3):
-                    ring[plane, close] = planes[plane, y, x]
-                close += 1
+                    ring[plane, np.uint32(close)] = planes[plane, v, u]
+                close += around
     for plane in range(3):  # With no surroundings at all, nothing about it is strange.
         for i in range(close, RING):
             ring[plane, i] = ring[plane, 0] if close else blob.colours[0, plane]
@@ -170,12 +170,14 @@ def _trim(blob: Any, strange: float, planes: Image, labels: Any) -> None:
     right, bottom = int(blob.box[2]), int(blob.box[3])
     step = 1 + int(np.sqrt(blob.area) / 24)
     counts = np.zeros((2, max(right - left, bottom - top) // step + 1))
-    for y in range(top, bottom, step):
-        for x in range(left, right, step):
-            luma, red, blue = planes[0, y, x], planes[1, y, x], planes[2, y, x]
-            if labels[y, x] == blob.label and strangeness(blob.ring, luma, red, blue) > strange:
-                counts[0, (x - left) // step] += 1
-                counts[1, (y - top) // step] += 1
+    ring, label = blob.ring, blob.label
+    for row in range(len(range(top, bottom, step))):
+        for column in range(len(range(left, right, step))):
+            u, v = np.uint32(left + column * step), np.uint32(top + row * step)
+            if labels[v, u] == label:
+                gap = strangeness(ring, planes[0, v, u], planes[1, v, u], planes[2, v, u])
+                counts[0, column] += gap > strange
+                counts[1, row] += gap > strange
     if counts[0].sum() < 6:
         return
     for axis in range(2):  # The run of columns, then of rows, that best pays for its length.

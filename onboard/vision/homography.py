@@ -1,5 +1,6 @@
 """A robust homography between two frames, fitted in tens of microseconds."""
 
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -28,9 +29,16 @@ def fit_homography(
     unit_px, centre_x, centre_y = max(size) / 2, size[0] / 2, size[1] / 2
     inliers = np.zeros(len(start), np.bool_)
     fitted = _fit(start, end, error_px, centre_x, centre_y, unit_px, inliers)
-    pixels_from_unit = np.array([[unit_px, 0, centre_x], [0, unit_px, centre_y], [0, 0, 1]])
-    unit_from_pixels = np.array([[1, 0, -centre_x], [0, 1, -centre_y], [0, 0, unit_px]]) / unit_px
+    pixels_from_unit, unit_from_pixels = _unit_maps(centre_x, centre_y, unit_px)
     return pixels_from_unit @ fitted.reshape(3, 3) @ unit_from_pixels, inliers
+
+
+@lru_cache
+def _unit_maps(centre_x: float, centre_y: float, unit_px: float) -> tuple[Homography, Homography]:
+    return (
+        np.array([[unit_px, 0, centre_x], [0, unit_px, centre_y], [0, 0, 1]]),
+        np.array([[1, 0, -centre_x], [0, 1, -centre_y], [0, 0, unit_px]]) / unit_px,
+    )
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

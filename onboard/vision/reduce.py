@@ -1,6 +1,7 @@
 """Small copies of a frame, made at a cost that hardly grows with its size."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -27,8 +28,8 @@ def check_image(image: Image) -> None:
         raise InputError(f"A frame needs {MIN_SIDE_PX} px a side, but its shape is {image.shape}.")
 
 
-def small_grey(image: Image, pixels: int) -> tuple[Image, Homography]:
-    """About this many pixels of brightness, and the map from them to the frame's."""
+def small_grey(image: Image, pixels: int) -> tuple[Image, Homography, Homography]:
+    """About this many pixels of brightness, the map from them to the frame's, and its inverse."""
     height, width = image.shape[:2]
     step = round(math.sqrt(height * width / pixels))
     step = max(1, min(step, min(height, width) // MIN_SIDE_PX))
@@ -36,9 +37,14 @@ def small_grey(image: Image, pixels: int) -> tuple[Image, Homography]:
     rows.flags.writeable = False  # Or numba would compile once for each kind of array.
     grey = np.empty((height // step, width // step), np.uint8)
     _sample_green(rows, rows.shape[1] // width, step, grey)
+    return cv2.GaussianBlur(grey, (3, 3), 0), *_grey_maps(step)
+
+
+@lru_cache
+def _grey_maps(step: int) -> tuple[Homography, Homography]:
     first_x, first_y = sum(i * step // 4 for i in range(4)) / 4, step // 2 / 2
     frame_from_grey = np.array([[step, 0, first_x], [0, step, first_y], [0, 0, 1]])
-    return cv2.GaussianBlur(grey, (3, 3), 0), frame_from_grey
+    return frame_from_grey, cv2.invert(frame_from_grey)[1]
 
 
 def kept_copy(image: Image, width_px: int) -> Image:
@@ -50,6 +56,7 @@ def kept_copy(image: Image, width_px: int) -> Image:
     return image.copy() if copy is image else copy
 
 
+@lru_cache
 def picture_shape(width: int, height: int) -> tuple[int, int]:
     """The rows and columns of a frame's small picture: at most about 640×360, in runs of lanes."""
     scale = max(1, math.sqrt(height * width / PICTURE_PIXELS))
@@ -66,12 +73,14 @@ def small_picture(image: Image) -> Image:
 def _sample_green(rows: Any, channels: int, step: int, grey: Image) -> None:
     """Average 4×2 samples from each block: memory is the cost, so most rows are never read."""
     green = min(1, channels - 1)
+    both = np.empty(rows.shape[1], np.uint16)
     a, b = np.uint64(green), np.uint64(step // 4 * channels + green)
     c, d = np.uint64(step // 2 * channels + green), np.uint64(3 * step // 4 * channels + green)
     for y in range(grey.shape[0]):
         upper, lower, out = rows[y * step], rows[y * step + step // 2], grey[y]
+        for i in range(len(both)):  # Every channel, since that is quicker than picking one.
+            both[i] = np.uint16(upper[i]) + np.uint16(lower[i])
         for x in range(grey.shape[1]):
             at = np.uint64(x * step * channels)  # Unsigned indices skip the test for negatives.
-            total = upper[at + a] + upper[at + b] + upper[at + c] + upper[at + d]
-            total += lower[at + a] + lower[at + b] + lower[at + c] + lower[at + d]
+            total = both[at + a] + both[at + b] + both[at + c] + both[at + d]
             out[x] = (total + np.uint64(4)) >> np.uint64(3)

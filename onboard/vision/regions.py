@@ -27,10 +27,12 @@ def find_regions(mask: Image) -> tuple[Any, Any, Any]:
         starts[label + 1] += starts[label]
     labels, pixels = np.zeros(mask.shape, np.uint16), np.empty((starts[count], 2), np.int16)
     for i in range(len(runs) - 1, -1, -1):
-        y, label = runs[i, 0], parents[i]
-        for x in range(runs[i, 2] - 1, runs[i, 1] - 1, -1):
-            starts[label] -= 1
-            labels[y, x], pixels[starts[label], 0], pixels[starts[label], 1] = label, x, y
+        y, first, end, label = np.uint32(runs[i, 0]), runs[i, 1], runs[i, 2], parents[i]
+        starts[label] -= end - first
+        offset = starts[label] - first
+        for x in range(first, end):
+            at = np.uint32(offset + x)  # Unsigned indices skip numba's test for negatives.
+            labels[y, np.uint32(x)], pixels[at, 0], pixels[at, 1] = label, x, y
     return labels, pixels, starts[: count + 2]
 
 
@@ -48,7 +50,7 @@ def _runs(mask: Image) -> tuple[Any, Any]:
             x = max(x, 8 * word)
             while x < 8 * word + 8:
                 first = x
-                while x < width and mask[y, x]:
+                while x < width and mask[y, np.uint32(x)]:
                     x += 1
                 if x > first:
                     runs[count, 0], runs[count, 1], runs[count, 2] = y, first, x
