@@ -19,6 +19,7 @@ LOOKS = 8  # Windows judged together.
 MAX_GAP_S = 0.4
 CLEAR_RAD2 = radians(1.0) ** 2  # A mean squared miss that noise does not explain.
 MAX_MISS_SHARE = 0.1  # Of the squared turn: an axis 18° off, or a focal length 37% off.
+SURE_MISS_SHARE = 0.15  # The same, noise and all, for a new delay to be believed.
 MAX_COURSE_MISS_RAD = radians(45)
 MIN_TRAVEL = 0.02  # In heights above the ground, between two looks: 2 m/s at 20 m.
 STRIKES = 13  # Looks that must disagree: more than the windows that straddle a step in the delay.
@@ -121,7 +122,13 @@ class Agreement:
         fits = misses[best] < MAX_MISS_SHARE * sizes[best] + 2 * CLEAR_RAD2
         if not fits or sizes[best] > 10 * CLEAR_RAD2:
             self._turn.weigh(against=not fits)
-        if fits and np.interp(delay_s, DELAYS_S, misses) > 2.5 * misses[best] + CLEAR_RAD2:
+        # With a steady gimbal, a wandering heading half resembles the picture at some delay.
+        explained = misses[best] < SURE_MISS_SHARE * sizes[best]
+        if (
+            fits
+            and explained
+            and np.interp(delay_s, DELAYS_S, misses) > 2.5 * misses[best] + CLEAR_RAD2
+        ):
             return float(DELAYS_S[best])
         return None
 
