@@ -8,7 +8,7 @@ def give_way() -> None:
     """This thread, and those that it starts, no longer interrupt another on waking.
 
     Otherwise each wakes as control lets go of Python's lock to send, and holds the setpoint up.
-    A lower priority does not help: control then waits for a starved thread to give the lock back.
+    A higher nice value does not prevent that.
     """
     with suppress(OSError):  # Some sandboxes have only the one policy.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

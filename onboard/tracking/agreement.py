@@ -124,13 +124,8 @@ class Agreement:
             self._turn.weigh(against=not fits)
         # With a steady gimbal, a wandering heading half resembles the picture at some delay.
         explained = misses[best] < SURE_MISS_SHARE * sizes[best]
-        if (
-            fits
-            and explained
-            and np.interp(delay_s, DELAYS_S, misses) > 2.5 * misses[best] + CLEAR_RAD2
-        ):
-            return float(DELAYS_S[best])
-        return None
+        better = np.interp(delay_s, DELAYS_S, misses) > 2.5 * misses[best] + CLEAR_RAD2
+        return float(DELAYS_S[best]) if fits and explained and better else None
 
     def _judge_course(self) -> None:
         seen, reported = self._travel

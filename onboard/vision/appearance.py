@@ -119,22 +119,13 @@ class Appearance:
         edges = self._outline.measure(patch, self._foreground(patch, salient), half)
         # Drift comes with change: while the filters know the subject well, leave the box be.
         gain = OUTLINE_GAIN * trust * self._distinct**1.5 * min(max(1 - match.peak, 0.05), 0.42)
-        axes = zip(centre.tolist(), size.tolist(), edges.tolist(), strict=True)
-        (x, w), (y, h) = (self._drawn(*axis, gain) for axis in axes)
-        centre, pull = np.array((x, y)), (self._aspect * h / w) ** (ASPECT_PULL / 2)
-        self._train(match.spectrum, (centre - match.window) / match.cell_px, template_rate)
-        sides = w * pull, h * (1 / pull)
-        return centre, np.array(
-            [min(max(side, MIN_SIDE_PX), max(image.shape)) for side in sides], float
-        )
-
-    def _drawn(
-        self, middle: float, side: float, edges: list[float], gain: float
-    ) -> tuple[float, float]:
-        """The box along one axis, drawn toward the outline's edges."""
-        before, after = (self._edge_gains[edge <= 0] * edge * (gain / 2 * side) for edge in edges)
+        before, after = (np.where(edges > 0, *self._edge_gains) * edges).T * (gain / 2 * size)
         # Twice the edges' mean move, since the filters undo most of it on the next frame.
-        return middle + after - before, side + before + after
+        centre, size = centre + after - before, size + before + after
+        pull = (self._aspect * size[1] / size[0]) ** (ASPECT_PULL / 2)
+        size = size * (pull, 1 / pull)
+        self._train(match.spectrum, (centre - match.window) / match.cell_px, template_rate)
+        return centre, np.minimum(np.maximum(size, MIN_SIDE_PX), max(image.shape))
 
     def adopt(self, image: Image, centre: Pair, size: Pair, moved_px: Pair) -> None:
         """Learn a box known by other means, `moved_px` from where the filters would put it."""
