@@ -45,6 +45,7 @@ class ImmSettings:
     hardest_braking_mps2: float = 9.0
     hardest_start_mps2: float = 4.0
     leap_slack_m: float = 2.0
+    dash_slack_mps: float = 3.0
     leap_lasting_share: float = 0.25  # Of the lasting covariance, which two places partly share.
     hidden_frames: int = 4
     spoilt_s: float = 0.8  # How long before a loss the fixes are already wrong.
@@ -76,6 +77,10 @@ class _Estimate(NamedTuple):
     covariances: Floats
     probabilities: Floats
 
+    @property
+    def velocity_mps(self) -> Floats:
+        return self.probabilities @ self.states[:, 2:4]
+
 
 class SubjectFilter:
     """The subject's position and velocity, filtered from its fixes."""
@@ -96,6 +101,7 @@ class SubjectFilter:
         self._first_speed_sigma_mps = min(sigma_mps, settings.first_speed_sigma_mps)
         self._fix: Fix | None = None
         self._estimates: deque[_Estimate] = deque()  # The newest, and those of the last moments.
+        self._calm: _Estimate | None = None  # From before the hard model last took over.
         self._doubted_since_s: float | None = None
         self._misses = 0
         self.leapt = False  # The fixes have moved, for good, to where the subject cannot be.
@@ -118,11 +124,13 @@ class SubjectFilter:
                 if last is not estimates[-1]:
                     estimates.clear()
                 estimates.append(_Estimate(time_s, *after))
+                if self._dragged():
+                    return False
             elif self._gives_in(time_s):
                 if self._out_of_reach(last, dt_s, seen_m, fix):
                     self.leapt = True
                     return False
-                velocity_mps = estimates[0].probabilities @ estimates[0].states[:, 2:4]
+                velocity_mps = estimates[0].velocity_mps
                 self._begin(
                     time_s, seen_m, fix.covariance, velocity_mps, settings.kept_speed_sigma_mps
                 )
@@ -167,6 +175,20 @@ class SubjectFilter:
         """As a subject goes out of sight its box sticks to what is left, so the last fixes lie."""
         return self._estimates[0 if self._misses >= self._settings.hidden_frames else -1]
 
+    def _dragged(self) -> bool:
+        """Whether the fixes have led it faster than a subject can start. If so, it goes back."""
+        settings, estimates, newest = self._settings, self._estimates, self._estimates[-1]
+        if self._calm is None or all(each.probabilities[-1] < 0.5 for each in estimates):
+            self._calm = estimates[0]
+        calm = self._calm
+        gained_mps = math.hypot(*newest.velocity_mps) - math.hypot(*calm.velocity_mps)
+        possible_mps = settings.hardest_start_mps2 * (newest.time_s - calm.time_s)
+        sigma_mps = math.sqrt(calm.covariances[0, 2, 2] + calm.covariances[0, 3, 3])
+        if gained_mps < possible_mps + settings.dash_slack_mps + 3 * sigma_mps:
+            return False
+        self._estimates, self._doubted_since_s = deque([calm]), newest.time_s
+        return True
+
     def _gives_in(self, time_s: float) -> bool:
         if self._doubted_since_s is None:
             self._doubted_since_s = time_s
@@ -204,6 +226,7 @@ class SubjectFilter:
         for each, sigma in zip(covariances, self._models[:, 0], strict=True):
             each[:] = np.diag(np.repeat((0, sigma_mps**2, sigma**2), 2))
             each[:2, :2] = covariance
+        self._calm = None
         self._estimates.clear()
         self._estimates.append(_Estimate(time_s, states, covariances, probabilities))
 

@@ -49,6 +49,17 @@ def test_a_stray_fix_is_refused_but_a_small_lasting_jump_is_taken_without_a_dash
     assert abs(subject.at(3.3).velocity_ned_mps[0]) < 0.1
 
 
+@pytest.mark.parametrize("sliding_mps2", [9.0, 15.0])
+def test_a_box_that_slides_off_faster_than_anyone_can_start_leaves_no_phantom(sliding_mps2):
+    subject = SubjectFilter()
+    for time_s in np.arange(0, 5, 1 / 30):
+        subject.update(fix(time_s, -3 * time_s, sliding_mps2 * max(time_s - 3, 0) ** 2 / 2))
+        if subject.leapt:
+            break
+
+    assert subject.at(time_s).velocity_ned_mps == pytest.approx((-3, 0, 0), abs=1.5)
+
+
 def test_a_box_that_leaps_farther_than_the_subject_could_is_never_believed():
     subject = SubjectFilter()
     for frame in range(60):
