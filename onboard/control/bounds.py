@@ -101,7 +101,7 @@ class Bounds:
         )
         if ahead is None:
             return permitted_mps, active_limit
-        if subject is not None and float(permitted_mps @ toward) > closing_mps + 0.5:
+        if subject is not None and self._flown(permitted_mps, toward) @ toward > closing_mps + 0.5:
             # It cannot back away fast enough, so it takes the side that leaves more room.
             aside_mps = self.limits.max_speed_mps * vec3(-toward[1], toward[0], 0.0)
             sides = [
@@ -110,7 +110,7 @@ class Bounds:
             ]
             permitted_mps, ahead, _ = max(
                 [(permitted_mps, ahead, active_limit), *sides],
-                key=lambda way: subject.passes_m(position_ned_m, way[0]),
+                key=lambda way: subject.passes_m(position_ned_m, self._flown(way[0], toward)),
             )
             assert ahead is not None
         permitted_mps[2] = self._descent_mps(velocity_mps[2], position_ned_m, ahead, subject)
@@ -168,19 +168,26 @@ class Bounds:
         brake_mps2 = min(max(self._lean_mps2 + air_mps2, MARGINS.least_brake_mps2), most_mps2)
         return RunOn(self.run_on.timeout_s, brake_mps2)
 
+    def _flown(self, level_mps: Vec3, toward: Vec3) -> Vec3:
+        """What the lean limit leaves of this velocity, in backing away against a gust."""
+        fastest_mps = self.wind.fastest_mps(-toward, self._lean_mps2, MARGINS.gust_factor)
+        return level_mps + max(-fastest_mps - float(level_mps @ toward), 0.0) * toward
+
     def _closing_mps(
         self, level_mps: Vec3, position_ned_m: Vec3, subject: KeepOff
     ) -> tuple[Vec3, float, str]:
         """The subject's direction, the most speed toward it, and why."""
         toward, distance_m = level_direction(subject.position_ned_m - position_ned_m)
         least_m = self.limits.min_distance_m
-        run_on = self._run_on(toward, max(float(level_mps @ toward), 0.0))
+        toward_mps = max(float(level_mps @ toward), 0.0)
+        # The air helps it to stop, and then hinders it in backing away.
+        reversal = self._run_on(toward, toward_mps - subject.coming_mps(toward))
         # Should the service die as the subject stops, the run-on must still keep the slant range.
         above_m = subject.position_ned_m.item(2) - AGILITY.head_m - position_ned_m.item(2)
         short_m = max(sqrt(max(least_m**2 - above_m**2, 0.0)), MARGINS.overflight_m)
         closing_mps = min(
-            subject.closing_mps(toward, distance_m - least_m, run_on.brake_mps2),
-            run_on.speed_mps(distance_m - short_m),
+            subject.closing_mps(toward, distance_m - least_m, reversal.brake_mps2),
+            self._run_on(toward, toward_mps).speed_mps(distance_m - short_m),
         )
         return toward, closing_mps, TOO_CLOSE if closing_mps < 0 else ROOM_TO_STOP
 
@@ -238,8 +245,13 @@ class Bounds:
             passes_m = max(subject.passes_m(position_ned_m, vec3(0, 0, 0)) - subject.strayed_m, 0.0)
             needed_m = sqrt(max(limits.nearest_m**2 - passes_m**2, 0.0))
             above_m = max(above_m, min(needed_m, limits.min_distance_m + AGILITY.head_m))
-        lowest_down_m = min(ahead.highest_down_m - above_m, fence.floor_down_m - fence_margin_m)
+        lowest_down_m = ahead.highest_down_m - above_m
         highest_down_m = ahead.lowest_down_m - ceiling_m + HEIGHT_MARGIN_M
+        # Where no height keeps both margins they give way alike, but the floor itself never does.
+        midway_m = (lowest_down_m + highest_down_m) / 2
+        floor_down_m = min(ahead.highest_down_m, ahead.firm_down_m - HEIGHT_MARGIN_M) - floor_m
+        lowest_down_m = max(lowest_down_m, min(midway_m, floor_down_m))
+        lowest_down_m = min(lowest_down_m, fence.floor_down_m - fence_margin_m)
 
         def toward_mps(room_m: float) -> float:
             return self.run_on.speed_mps(room_m, MARGINS.shaping_s) if room_m > 0 else room_m

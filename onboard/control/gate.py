@@ -10,6 +10,7 @@ from onboard.geometry.frames import Vec3, clamp, level_direction, vec3, wrap_pi
 from onboard.geometry.pose import Pose
 
 LEASH_M = 5.0  # The setpoint waits for an aircraft that is this far behind it.
+REIN_M = 1.2  # Toward the subject, it leads by no more than this.
 POSITION_GAIN_PER_S = 1.0  # Both autopilots', as shipped.
 POSE_AGE_S = 0.05  # Of the newest position, usually.
 OFF_COURSE_M = 12.0  # Farther than this, the frame has moved and the setpoint means nothing.
@@ -100,7 +101,7 @@ class Gate:
         self._accelerate(target_mps, forward_mps2, step_s)
         if pose is not None and here_m is not None:
             there_m = here_m + 0.5 * dt_s * (before_mps + self._velocity_mps)
-            self._advance(here_m, there_m, pose, bounds)
+            self._advance(here_m, _reined(there_m, pose, request.subject), pose, bounds)
         self._turn(request.yaw_rad, pose, step_s)
         return self.setpoint
 
@@ -181,6 +182,15 @@ def _from_nearer(subject: KeepOff, reference_ned_m: Vec3, aircraft_ned_m: Vec3) 
     toward, _ = level_direction(subject.position_ned_m - reference_ned_m)
     nearer_m = max(float((aircraft_ned_m - reference_ned_m) @ toward), 0.0)
     return subject._replace(position_ned_m=subject.position_ned_m - nearer_m * toward)
+
+
+def _reined(reference_ned_m: Vec3, pose: Pose, subject: KeepOff | None) -> Vec3:
+    """A gap that opens toward the subject is given up, or the autopilot would lunge to close it."""
+    if subject is None:
+        return reference_ned_m
+    toward, _ = level_direction(subject.position_ned_m - pose.position_ned_m)
+    gap_m = reference_ned_m - pose.position_ned_m - POSE_AGE_S * pose.velocity_ned_mps
+    return reference_ned_m - max(float(gap_m @ toward) - REIN_M, 0.0) * toward
 
 
 def _crosses(bounds: Bounds, here_m: Vec3, there_m: Vec3) -> bool:

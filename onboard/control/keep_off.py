@@ -33,6 +33,7 @@ class Agility:
 AGILITY = Agility()
 BACK_AWAY_PER_S = 1.0
 MAKING_ROOM_MPS = 0.9
+GAP_CLOSING_SHARE = 0.55
 
 
 class KeepOff(NamedTuple):
@@ -77,17 +78,23 @@ class KeepOff(NamedTuple):
         _, sideways_mps = level_direction(self.velocity_ned_mps - away_mps * toward)
         return AGILITY.swerve_share * sideways_mps - away_mps
 
-    def closing_mps(self, toward: Vec3, room_m: float, brake_mps2: float) -> float:
-        """The most speed toward it from which the room holds, if it stops or turns on us."""
-        away_mps = float(self.velocity_ned_mps @ toward)
+    def coming_mps(self, toward: Vec3) -> float:
+        """How fast it may be coming at the aircraft before that shows."""
         speed_mps = level_direction(self.velocity_ned_mps)[1]
         turned_mps = min(AGILITY.wide_turn_mps - speed_mps, AGILITY.about_turn_mps)
-        swerved_mps = max(self.swerved_mps(toward), 0.0)
-        coming_mps = max(turned_mps, swerved_mps) + AGILITY.quickening_mps
+        turned_mps -= min(float(self.velocity_ned_mps @ toward), 0.0)
+        return max(turned_mps, self.swerved_mps(toward), 0.0) + AGILITY.quickening_mps
+
+    def closing_mps(self, toward: Vec3, room_m: float, brake_mps2: float) -> float:
+        """The most speed toward it from which the room holds, if it stops or turns on us."""
+        away_mps, coming_mps = float(self.velocity_ned_mps @ toward), self.coming_mps(toward)
         # The aircraft must match that within the room, and what the subject loses by turning.
         turning_m = (away_mps + coming_mps) ** 2 / (2 * AGILITY.turning_mps2)
         braking = RunOn(AGILITY.noticing_s, brake_mps2)
         matching_mps = braking.speed_mps(room_m + turning_m, AGILITY.turn_noticing_s) - coming_mps
         # Room for a subject that has yet to come is made gently.
-        matching_mps = max(matching_mps, -swerved_mps - MAKING_ROOM_MPS)
+        matching_mps = max(matching_mps, -max(self.swerved_mps(toward), 0.0) - MAKING_ROOM_MPS)
+        # A rider who sets off may go on gaining speed while the aircraft sheds its own, so a gap is
+        # closed slowly. One who is leaving must stop first.
+        matching_mps -= (1 - GAP_CLOSING_SHARE) * max(matching_mps - max(2 * away_mps, 0.0), 0.0)
         return min(matching_mps + BACK_AWAY_PER_S * min(room_m, 0.0), braking.speed_mps(room_m))

@@ -42,9 +42,20 @@ class Wind:
 
     def resistance_mps2(self, heading_ned: Vec3, speed_mps: float, gust_factor: float) -> float:
         """How much the air helps to brake from this speed. It is negative in a tail wind."""
-        drag_per_s, north_mps2, east_mps2 = self._state.tolist()
-        behind_mps2 = max(north_mps2 * heading_ned.item(0) + east_mps2 * heading_ned.item(1), 0.0)
-        return max(drag_per_s, 0.0) * speed_mps / 2 - gust_factor * behind_mps2
+        return self._drag_per_s * speed_mps / 2 - gust_factor * self._behind_mps2(heading_ned)
+
+    def fastest_mps(self, heading_ned: Vec3, lean_mps2: float, gust_factor: float) -> float:
+        """The speed that this much thrust can keep."""
+        spare_mps2 = lean_mps2 - gust_factor * self._behind_mps2(-heading_ned)
+        return max(spare_mps2, 0.0) / self._drag_per_s
+
+    @property
+    def _drag_per_s(self) -> float:
+        return max(self._state.item(0), 1e-3)
+
+    def _behind_mps2(self, heading_ned: Vec3) -> float:
+        _, north_mps2, east_mps2 = self._state.tolist()
+        return max(north_mps2 * heading_ned.item(0) + east_mps2 * heading_ned.item(1), 0.0)
 
     def update(self, pose: Pose) -> None:
         dt_s, self._posed_s = pose.time_s - self._posed_s, pose.time_s

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import hypot, inf, nan, radians
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from onboard.control.gate import LEASH_M, Gate, VelocityRequest
 from onboard.control.keep_off import KeepOff
 from onboard.geometry.frames import vec3, wrap_pi
+from onboard.geometry.ground import GroundLevel
 from onboard_sim.vehicle import Received
 from onboard_sim.violations import of_setpoints
 from tests.control.flying import DT_S, LIMITS, RUN_ON, bounds, obeying, pose_at
@@ -76,7 +78,7 @@ def test_a_dead_service_would_never_carry_the_aircraft_through_the_fence(east_mp
 
 
 def test_it_stops_short_of_a_subject_that_it_is_told_to_fly_through():
-    subject = KeepOff(vec3(80, 1, 0), vec3(0, 0, 0))
+    subject = KeepOff(vec3(80, 0, 0), vec3(0, 0, 0))
     positions, _, _ = fly(lambda _: VelocityRequest(vec3(12, 0, 0), subject=subject), 40)
 
     distances = np.hypot(*(positions - subject[0]).T[:2])
@@ -106,6 +108,30 @@ def test_cornered_at_the_fence_it_climbs_over_the_subject():
 
     slants = [hypot(*(here - subject_at(tick * DT_S))) for tick, here in enumerate(positions)]
     assert min(slants) >= LIMITS.min_distance_m
+
+
+def test_no_gap_is_left_toward_the_subject_for_the_autopilot_to_lunge_at():
+    stuck, subject = pose_at((0, 0, -20)), KeepOff(vec3(90, 0, 0), vec3(0, 0, 0))
+    gate = Gate(LIMITS, stuck)
+    for _ in range(200):
+        setpoint = gate.step(VelocityRequest(vec3(3, 0, 0), None, subject), stuck, bounds(), DT_S)
+
+    assert setpoint.position_ned_m[0] < 1.5
+
+
+@pytest.mark.parametrize(("risen_m", "height_m"), [(32, 47.5), (45, 57)])
+def test_disputed_ground_costs_the_margins_before_the_ceiling_but_never_the_floor(
+    risen_m, height_m
+):
+    level = GroundLevel(-risen_m, 1.0, -risen_m, -risen_m, 0.0)
+    limits = LIMITS.model_copy(update={"max_height_m": 48})
+    within = replace(bounds(limits=limits), ground=lambda north, east: level)
+    beneath = KeepOff(vec3(5, 0, -risen_m), vec3(0, 0, 0))
+
+    stopped = VelocityRequest(subject=beneath, climbs=True)
+    positions, _, _ = fly(lambda _: stopped, 20, within, (0, 0, -45))
+
+    assert -positions[-1, 2] == pytest.approx(height_m, abs=0.5)
 
 
 def test_it_stops_at_the_edge_of_the_known_ground():

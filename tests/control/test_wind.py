@@ -20,3 +20,5 @@ def test_the_push_of_a_tail_wind_is_known_while_flying_with_it(drag_per_s):
 
     assert hypot(*wind.drag_ned_mps2) < 0.05
     assert wind.push_mps2 == pytest.approx(drag_per_s * wind_mps, rel=0.15)
+    upwind_mps = wind.fastest_mps(vec3(-1, 0, 0), 5.7, 1.0)
+    assert upwind_mps == pytest.approx(5.7 / drag_per_s - wind_mps, rel=0.25)

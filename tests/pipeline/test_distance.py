@@ -156,6 +156,9 @@ HARD_SEEDS = {
     20260: "a car stops hard as the camera freezes",
     30146: "an erratic rangefinder is believed for a while",
     30213: "the altitude creeps, and the rangefinder is useless",
+    40533: "late video drags the estimate away from a runner",
+    40877: "a rider sets off at an aircraft that is closing a gap",
+    40887: "a short rangefinder leaves no room under the ceiling",
 }
 
 

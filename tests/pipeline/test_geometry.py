@@ -68,7 +68,7 @@ def test_setting_off_keeps_the_subject_in_a_camera_that_points_lower_than_is_sai
 
 
 def test_a_subject_that_passes_beneath_causes_no_spin_and_the_pilot_is_warned():
-    flight = fly("px4", leaving(-5.0), {"limits.fence_radius_m": 20})
+    flight = fly("px4", leaving(-6.0), {"limits.fence_radius_m": 20})
     turned_deg, heading = 0.0, heading_deg(flight)
 
     for tenth in range(1, 200):
