@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from onboard.detection.neural.kinds import PERSON
 from onboard.findings.thumbnails import Thumbnail, Thumbnails
-from onboard.findings.tracks import Look, Track, are_two, better, coincide, mismatch
+from onboard.findings.tracks import Look, Track, are_two, better, coincide, elected, mismatch
 from onboard.geolocation.mover_filter import GroundMover
 from onboard.geometry.frames import vec3
 from onboard.geometry.geodesy import Origin
@@ -194,8 +194,8 @@ class Register:
             error_m = max([look.error_m, *(abs(each.place_m - look.place_m) for each in witnesses)])
         lat_deg, lon_deg, _ = self._origin.geodetic(vec3(look.place_m.real, look.place_m.imag, 0))
         votes = sum((track.votes for track in tracks), Counter[str]())
-        kind = max(votes, key=votes.__getitem__, default=MOVER)
-        kind = PERSON if votes[PERSON] >= RECOGNISED_LOOKS else kind  # The costlier one to miss.
+        # A person is the costlier one to miss.
+        kind = PERSON if votes[PERSON] >= RECOGNISED_LOOKS else elected(votes) or MOVER
         thumbnail = _best(track.thumbnail for track in tracks)
         head = thing.id, kind, look.time_s - self._start_s, lat_deg, lon_deg, error_m
         return Listing(*head, newest.is_moving, thumbnail.jpeg if thumbnail else None)

@@ -53,7 +53,7 @@ class Track:
 
     @property
     def kind(self) -> str | None:
-        return max(self.votes, key=self.votes.__getitem__, default=None)
+        return elected(self.votes)
 
     @property
     def first_velocity_mps(self) -> complex:
@@ -99,6 +99,10 @@ class Track:
         travel_m = self.place_m(from_s + VELOCITY_SPAN_S) - self.place_m(from_s)
         least_m = max(self.first.slip_m, self.last.slip_m, MOVING_MPS * span_s)
         return travel_m / span_s if abs(travel_m) > least_m else 0j
+
+
+def elected(votes: Counter[str]) -> str | None:
+    return max(votes, key=votes.__getitem__, default=None)
 
 
 def better(earlier: Look, later: Look) -> Look:

@@ -131,8 +131,7 @@ class GroundEstimator:
 
         Either may be wrong, so the ground is credible both ways, while no rangefinder measures it.
         """
-        settings, sensor = self._settings, self._sensors[Source.RANGEFINDER]
-        ranged = sensor.batches and self._time_s - sensor.batches[-1].time_s < settings.fresh_s
+        settings, ranged = self._settings, self._is_fresh(self._sensors[Source.RANGEFINDER])
         lasts_s = settings.range_window_s if ranged else settings.drift_lasts_s
         self._crept_down_m = self._crept_down_m * exp(-dt_s / lasts_s) + down_m
 
@@ -162,9 +161,7 @@ class GroundEstimator:
             bias_m = settings.range_bias_sigma_m
             self.add(Soundings(Source.RANGEFINDER, time_s, point_m[None], variance_m2, bias_m))
         self._fresh_sensors = sum(
-            pose.time_s - sensor.batches[-1].time_s < settings.fresh_s
-            for sensor in self._sensors.values()
-            if sensor.batches and sensor.opponent is None
+            self._is_fresh(sensor) for sensor in self._sensors.values() if sensor.opponent is None
         )
         for sensor in self._sensors.values():
             silent = pose.time_s - sensor.heard_s > settings.fresh_s
@@ -201,6 +198,10 @@ class GroundEstimator:
             sensor.outliers.clear()
         self._judge_references()
         self._refit()
+
+    def _is_fresh(self, sensor: _Sensor) -> bool:
+        age_s = self._time_s - sensor.batches[-1].time_s if sensor.batches else inf
+        return age_s < self._settings.fresh_s
 
     def _witnesses(self) -> list[Source]:
         return [*self._references[:1], *(s for s in SENSORS if self._sensors[s].batches)]
