@@ -27,8 +27,8 @@ link:
 
 follow:
   style: trail                # Or bearing, alongside, lead, angle, orbit.
-  # distance_m: 25            # Left unset, each stays as it was at engagement.
-  # height_m: 20
+  # distance_m: 25            # Left unset, each stays as it was at engagement,
+  # height_m: 20              # but a height under 17 m rises to that.
 
 limits:
   max_speed_mps: 8

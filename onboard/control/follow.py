@@ -9,7 +9,7 @@ from onboard.config.control import FollowSettings
 from onboard.control.bounds import Bounds
 from onboard.control.framing import Framing
 from onboard.control.gate import Setpoint
-from onboard.control.keep_off import KeepOff
+from onboard.control.keep_off import AGILITY, KeepOff
 from onboard.control.shots import TRAVELLING_MPS, Shot
 from onboard.geometry.frames import Vec3, clamp, level_direction, vec3, wrap_pi
 
@@ -39,7 +39,7 @@ def yaw_toward(offset_ned_m: Vec3, closing_ned_mps: Vec3, mount_yaw_rad: float) 
 
 
 class FollowLaw:
-    """One engagement's following. A distance or height that is unset keeps its first value."""
+    """One engagement's following. An unset distance or height keeps its first value, if safe."""
 
     def __init__(self) -> None:
         self.shot, self.framing = Shot(), Framing()
@@ -77,7 +77,10 @@ class FollowLaw:
         if self._distance_m is None or self._height_m is None:
             self._distance_m = self._goal_distance_m = max(range_m, bounds.limits.nearest_m)
             self._goal_height_m = clamp(ground_m - here_m[2], *bounds.limits.heights_m)
-            self._height_m, self._towed = self._goal_height_m, float(settings.style == "trail")
+            self._towed = float(settings.style == "trail")
+            # Should the service die, only height keeps the distance from someone who walks beneath.
+            clear_m = min(bounds.limits.min_distance_m + AGILITY.head_m, bounds.limits.heights_m[1])
+            self._height_m = clamp(clear_m, self._goal_height_m, MOST_STRETCH * self._goal_height_m)
         # A goal that is held up, as at the fence, does not run on ahead of the aircraft.
         asked_m = settings.distance_m or self._distance_m
         asked_m = min(asked_m, max(range_m + CHANGE_MPS / RANGE_GAIN_PER_S, self._goal_distance_m))

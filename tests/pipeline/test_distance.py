@@ -77,6 +77,13 @@ def test_a_stopped_aircraft_stays_put_and_climbs_clear_of_a_subject_that_walks_b
     assert_safe(flight)
 
 
+@pytest.mark.parametrize(("height_m", "clears"), [(None, True), (13, False)])
+def test_unless_set_lower_it_follows_from_where_a_dead_service_would_clear_a_head(height_m, clears):
+    flight = fly(script=standing, config={"follow.height_m": height_m}, scene=LOW).run_until(14)
+
+    assert (moments(flight)[-1].height_m > 16.5) == clears
+
+
 @pytest.mark.parametrize(("lasts_s", "needs_a_person"), [(99, True), (0.3, False)])
 def test_a_box_that_leaps_and_stays_needs_a_person(lasts_s, needs_a_person):
     flight = following(script=standing, scene={"height_m": 14.0}, at_s=7)
