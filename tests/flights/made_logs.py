@@ -50,13 +50,15 @@ def tlog(seconds, version=2, signed=False, no_fix_s=0, jitter_s=0.0, filler=0):
     return b"".join(parts)
 
 
-def dataflash(seconds, no_fix_s=0, filler=0):
+def dataflash(seconds, no_fix_s=0, filler=0, servo_release=None):
     forms = {
         "GPS": (1, "QBBLLeBHI", "<QBBiiiBHI", "TimeUS,I,Status,Lat,Lng,Alt,U,GWk,GMS"),
         "POS": (2, "QLLff", "<Qiiff", "TimeUS,Lat,Lng,Alt,RelHomeAlt"),
         "ATT": (3, "QccC", "<QhhH", "TimeUS,Roll,Pitch,Yaw"),
         "MNT": (4, "QBffff", "<QBffff", "TimeUS,I,Roll,Pitch,YawB,YawE"),
         "MSG": (5, "QZ", "<Q64s", "TimeUS,Message"),
+        "VER": (6, "QBB", "<QBB", "TimeUS,Maj,Min"),
+        "PARM": (7, "QNf", "<Q16sf", "TimeUS,Name,Value"),
     }
 
     def record(name, *values):
@@ -72,6 +74,8 @@ def dataflash(seconds, no_fix_s=0, filler=0):
         )
         for name, (kind, codes, layout, fields) in forms.items()
     ]
+    if servo_release:
+        parts += [record("VER", 1, *servo_release), record("PARM", 1, b"MNT1_TYPE", 1)]
     for tick in range(seconds * 10):
         time_s, boot_us = tick / 10, 5_000_000 + 100_000 * tick
         (lat, lon, height_m), angles = state(time_s)

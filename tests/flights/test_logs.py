@@ -110,6 +110,17 @@ def test_ardupilot_4_5_reports_a_servo_gimbal_from_the_horizon(read):
     np.testing.assert_allclose(log.gimbal_rad.values[0], (0, -0.5, 2.0, False), atol=1e-5)
 
 
+@pytest.mark.parametrize(("release", "tilts"), [((4, 5), False), ((4, 6), True)])
+def test_a_dataflash_logs_release_says_what_its_servo_gimbal_counts_from(read, release, tilts):
+    log = read(".bin", made.dataflash(2, servo_release=release))
+
+    _, (roll, pitch, _) = made.state(1.9)
+    airframe = rotation_from_euler(roll, pitch, 0) if tilts else np.eye(3)
+    expected = airframe @ rotation_from_euler(0, math.radians(-40), math.radians(75))
+    found = rotation_from_euler(*log.gimbal_rad.values[-1, :3])
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 @given(st.floats(-3, 3), st.sampled_from([-math.pi / 2, -1.2, 0.0, 0.7]), st.floats(-3, 3))
 @settings(max_examples=30)
 def test_angles_from_a_quaternion_give_its_rotation_even_straight_down(roll, pitch, yaw):
