@@ -26,6 +26,7 @@ class Margins:
     return_mps: float = 1.5  # and no faster than this.
     least_climb_mps: float = 0.3  # So that a stop comes to rest.
     ground_step_m: float = 5.0
+    fleeing_rise_m: float = 0.5  # Of the ground, within the run-on.
     headroom: float = 0.98  # Of each speed limit.
     position_sigmas: float = 3.0  # Of the aircraft's own position, between it and a fence.
     gust_factor: float = 1.5  # A strong gust over the mean wind.
@@ -128,7 +129,8 @@ class Bounds:
         """None off the terrain file.
 
         While the aircraft backs away from the subject, ground that is merely credible makes it
-        climb, but does not stop it.
+        climb, but does not stop it. Nor does being under the floor, where the climb outpaces
+        the ground.
         """
         north_m, east_m, down_m = position_ned_m.tolist()
         heading, speed_mps = level_direction(velocity_mps)
@@ -137,12 +139,13 @@ class Bounds:
         _, _, firm_m, highest_m, lowest_m = beneath
         floor_m, ceiling_m = self.heights_m
         blocking = attrgetter("firm_down_m" if fleeing else "highest_down_m")
-        too_low = blocking(beneath) - down_m < floor_m
+        too_low = not fleeing and highest_m - down_m < floor_m
         clear_m, blocked_by = (0.0, TOO_LOW) if too_low else (inf, AT_TERRAIN)
         reach_m = self._run_on(heading, speed_mps).distance_m(speed_mps, MARGINS.shaping_s)
         steps, (north, east, _) = int(reach_m / MARGINS.ground_step_m) + 1, heading.tolist()
         # Already past a limit's margin, it may still go where that gets no worse.
-        high_m = min(down_m + floor_m + HEIGHT_MARGIN_M / 2, blocking(beneath) - 0.01)
+        rise_m = MARGINS.fleeing_rise_m if fleeing else 0.01
+        high_m = min(down_m + floor_m + HEIGHT_MARGIN_M / 2, blocking(beneath) - rise_m)
         low_m = inf if fleeing else max(down_m + ceiling_m - HEIGHT_MARGIN_M / 2, lowest_m + 0.01)
         for step in range(1, steps + 1):
             along_m = reach_m * step / steps

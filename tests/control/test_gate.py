@@ -97,6 +97,16 @@ def test_it_backs_away_from_a_subject_although_told_to_stay():
     assert (40 - 4 * DT_S * np.arange(len(positions)) - positions[:, 0]).min() > 13
 
 
+def test_under_the_floor_it_backs_away_while_it_climbs():
+    coming = KeepOff(vec3(16, 0, 0), vec3(-4, 0, 0))
+
+    positions, _, _ = fly(
+        lambda _: VelocityRequest(vec3(0, 0, 0), subject=coming), 1.5, start_m=(0, 0, -8)
+    )
+
+    assert positions[-1, 0] < -1 and positions[-1, 2] < -8.5
+
+
 def test_cornered_at_the_fence_it_climbs_over_the_subject():
     def subject_at(time_s):
         return vec3(10 + 2 * time_s, 0, 0)
