@@ -112,7 +112,8 @@ class SubjectEstimator:
         w, h = (side * self._range_m / range_m for side in self._box[2:])
         box = Box(centre_px[0] - w / 2, centre_px[1] - h / 2, w, h)
         px_per_m = geolocator.lens.fx / range_m
-        return Expected(box, px_per_m * subject.relative_error_m, px_per_m)
+        speed_mps = hypot(*subject.velocity_ned_mps.tolist())
+        return Expected(box, px_per_m * subject.relative_error_m, px_per_m, speed_mps)
 
     def perceive(self, sighting: VisionResult, ground: Ground, now_s: float) -> Soundings | None:
         """Now and then, returns what the picture has shown of the ground."""

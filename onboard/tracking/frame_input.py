@@ -18,6 +18,7 @@ class Expected(NamedTuple):
     box: Box
     radius_px: float
     px_per_m: float | None = None  # At the subject's range.
+    speed_mps: float = 0.0
 
 
 class FrameInput(NamedTuple):

@@ -67,7 +67,6 @@ class Search:
         self._older = cycle((templates.old, templates.old, templates.first, templates.first))
         if verifier.challenger is not None:
             centre = verifier.challenger.centre
-            distractors.dismiss(verifier.challenger.box)
         self.region = SearchRegion(centre, last_seen.span_px)
         self.candidate: Candidate | None = None
         self.frames, self.unseen_s = 0, 0.0
@@ -101,6 +100,7 @@ class Search:
         if not turn.at_guess:
             self._distractors.update_next(frame.image, self.template)
         self.frames += 1
+        self._history.store(frame.image, None)
         self._proposer.shift(ground_px)
         held, guess = self.candidate, self.guess(tracklet)
         self.candidate = self._best(frame, self._matches(frame, turn, guess, ground_px), guess)
@@ -113,7 +113,7 @@ class Search:
         self.candidate = self.candidate._replace(
             frames=held.frames + 1, travel_px=held.travel_px + step_px, total_margin=total
         )
-        return self.candidate if self._is_confirmed(self.candidate, frame.dt_s) else None
+        return self.candidate if self._is_confirmed(self.candidate, frame) else None
 
     def _predict_region(self, frame: FrameInput, ground_px: Pair) -> None:
         tuning, span_px, unseen_s = self._tuning, self.template.span_px, self.unseen_s
@@ -121,8 +121,10 @@ class Search:
             # The last sightings, of a half-hidden subject, may have misled the ground estimate.
             slack_px = span_px * min(tuning.slack_spans[0] + unseen_s, tuning.slack_spans[1])
             # Most subjects keep their course, so others far from it must wait for it to show.
-            likely_spans = tuning.course_spans + 0.5 * tuning.swerve_spans_per_s2 * unseen_s**2
-            radius_px = min(frame.expected.radius_px + slack_px, span_px * likely_spans)
+            swerve_px_per_s2 = tuning.swerve_spans_per_s2 * span_px
+            swerve_px_per_s2 += tuning.turn_radps * frame.expected.speed_mps * (frame.px_per_m or 0)
+            likely_px = tuning.course_spans * span_px + swerve_px_per_s2 * unseen_s**2 / 2
+            radius_px = min(frame.expected.radius_px + slack_px, likely_px)
             radius_px += tuning.delay_error_s * math.hypot(*ground_px) / frame.dt_s
             self.region = SearchRegion(np.array(frame.expected.box.centre), radius_px)
         else:
@@ -205,14 +207,16 @@ class Search:
         frames = round(tuning.near_frames + far * (tuning.far_frames - tuning.near_frames))
         return Candidate(template, match, log_odds, margin, frames, total_margin=margin)
 
-    def _is_confirmed(self, candidate: Candidate, dt_s: float) -> bool:
+    def _is_confirmed(self, candidate: Candidate, frame: FrameInput) -> bool:
         if candidate.frames < candidate.frames_needed:
             return False
-        match, moved = candidate.match, self._has_moved(candidate, dt_s)
+        image, box = frame.image, candidate.match.box
+        if self._history.witness(image, box):
+            self.candidate = None
+            return False
+        moved = self._has_moved(candidate, frame.dt_s) and not self._history.stood_still(image, box)
         if moved and self.template.is_moving:
             return True
-        if self._history.witness(candidate.template, match.centre, match.size, match.peak):
-            return False
         if candidate.log_odds > self._tuning.sure_log_odds:
             return True
         # What was just given up as scenery is still there, and may yet match fairly well.

@@ -119,9 +119,10 @@ class HistoryTuning:
 
     keyframes: int = 3
     min_interval_s: float = 0.4
-    max_age_s: float = 6.0  # By then the chain of homographies has drifted too far.
     apart_spans: float = 1.2  # From where the subject then was.
-    peak_share: float = 0.7  # Of the peak now, above which the thing was already there.
+    same_overlap: float = 0.15
+    min_likeness: float = 0.8  # The correlation of the box's pixels, then and now.
+    max_change: float = 1.4  # Their difference, as a multiple of that in the surroundings.
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +141,8 @@ class SearchTuning:
     spread_spans: float = 0.4  # How much the region widens in a frame.
     slack_spans: tuple[float, float] = (0.5, 1.5)  # Flight. At first, and a second later.
     course_spans: float = 2.5  # Flight. The region's first radius round the predicted course.
-    swerve_spans_per_s2: float = 0.5  # Flight.
+    swerve_spans_per_s2: float = 0.5  # Flight. How it opens for anyone...
+    turn_radps: float = 0.25  # ...and for a fast subject, whom a gentle turn takes far.
     delay_error_s: float = 0.1  # Flight. While the picture sweeps, the expected place lags.
     size_factors: tuple[float, ...] = (1.0, 0.75, 1.33, 1.0, 0.56, 1.78, 1.0)  # Tried by turns.
     min_score: float = 0.5

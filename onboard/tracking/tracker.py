@@ -81,8 +81,8 @@ class Tracker:
         centre, size = np.array(box.centre), np.maximum(box[2:], MIN_SIDE_PX)
         self._tracklet = Tracklet(first_frame, centre, size, tuning)
         self._course = self._tracklet.kinematics  # Carried on from the last clear sight.
-        self._verifier = Verifier(first_frame, self._tracklet, tuning)
         self._distractors = Distractors(tuning.distractors)
+        self._verifier = Verifier(first_frame, self._tracklet, self._distractors, tuning)
         self._assist = None
         if model is not None:
             self._assist = NanoTrackAssist(

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from onboard.tracking.appearance.model import Match, colours_at
 from onboard.tracking.boxes import visible_part
+from onboard.tracking.distractors import Distractors
 from onboard.tracking.frame_input import FrameInput
 from onboard.tracking.ground_history import GroundHistory
 from onboard.tracking.identity import evidence, evidence_of
@@ -33,8 +34,14 @@ class Verifier:
     then match, until a template from before that spell recognises the subject.
     """
 
-    def __init__(self, first_frame: Image, tracklet: Tracklet, tuning: TrackerTuning) -> None:
-        self._tuning = tuning.verifier
+    def __init__(
+        self,
+        first_frame: Image,
+        tracklet: Tracklet,
+        distractors: Distractors,
+        tuning: TrackerTuning,
+    ) -> None:
+        self._tuning, self._distractors = tuning.verifier, distractors
         self.templates = TemplateBank(tracklet, tuning.templates)
         self.history = GroundHistory(tuning.history)
         self.history.store(first_frame, self.templates.first)
@@ -70,11 +77,12 @@ class Verifier:
         self._probation_s -= frame.dt_s
         if self._live < tuning.sure_log_odds:
             self._probation_s = tuning.probation_s
-        calm = self._probation_s <= 0 and not self._on_scenery
-        if tracklet.frames % (tuning.calm_check_frames if calm else tuning.check_frames):
+        calm = self._probation_s <= 0
+        due = tracklet.frames % (tuning.calm_check_frames if calm else tuning.check_frames) == 0
+        if not (due or self._on_scenery):
             return Verdict.HELD
         self._on_scenery = self._on_scenery + 1 if self._is_scenery(frame.image, tracklet) else 0
-        challenger = self._find_challenger(frame, tracklet) if self._probation_s > 0 else None
+        challenger = None if calm else self._find_challenger(frame, tracklet)
         self._challenged = self._challenged + 1 if challenger else 0
         if max(self._on_scenery, self._challenged) >= tuning.failed_checks:
             self.templates.roll_back(self._trusted)
@@ -120,12 +128,12 @@ class Verifier:
 
     def _is_scenery(self, image: Image, tracklet: Tracklet) -> bool:
         """Whether the box lies still on what was there before, or on what the subject has left."""
+        tuning, trusted = self._tuning, self._trusted
+        if elsewhere := self.history.witness(image, tracklet.box):
+            self._trusted = min(trusted, elsewhere, key=lambda template: template.frames)
+            return True
         if tracklet.is_moving:
             return False
-        tuning, trusted = self._tuning, self._trusted
-        if key := self.history.witness(tracklet, tracklet.centre, tracklet.size, tracklet.peak):
-            self._trusted = min(trusted, key.subject, key=lambda template: template.frames)
-            return True
         separation = trusted.appearance.colours.separation(tracklet.appearance.colours.sample)
         return (
             separation < tuning.min_separation
@@ -144,6 +152,7 @@ class Verifier:
         other = evidence_of(trusted, match, frame.image)
         if (
             match.box.overlap(tracklet.box) > tuning.same_overlap
+            or self._distractors.claim(match.box)
             or other.inside < inside + tuning.challenge_inside_margin
             or other.log_odds < tuning.challenge_log_odds
             or other.log_odds - tuning.challenge_margin

@@ -117,3 +117,14 @@ def test_a_twin_seen_beside_the_subject_is_never_taken_for_it(twin_step_px, with
         result = tracker.update(scene.frame(twin, *shown), movers=movers * with_movers)
         assert result.state != "tracking" or result.box.overlap(walking(i)) > 0.5
     assert result.state == "tracking"
+
+
+def test_a_fast_subject_that_turns_while_hidden_is_found_far_from_its_course():
+    scene = Scene(11)
+    tracker = settled(scene)
+    for i in range(30, 110):
+        turned = box_around(200 + i, 40 + i / 2)
+        expected = Expected(box_around(170 + 4 * (i - 30), 290), 400, 30.0, speed_mps=7.0)
+        result = tracker.update(scene.frame(*[turned] * (i >= 95)), expected=expected)
+    assert result.state == "tracking"
+    assert result.box.overlap(turned) > 0.5

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from onboard.tracking.tracker import Expected, Tracker
+from onboard.vision.camera_motion import NO_POINTS, CameraMotion
 from tests.tracking.scene import Scene, box_around, sprite
 
 
@@ -64,3 +65,17 @@ def test_the_box_keeps_to_the_subjects_size_in_metres():
         shown = box_around(*walking(i).centre, 28 * share, 40 * share)
         result = tracker.update(scene.frame(shown), expected=Expected(walking(i), 30, 24.0))
     assert result.box.overlap(walking(99)) > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trunk_is_not_followed_though_parallax_makes_it_seem_to_move(seed):
+    """The camera's motion is that of the treetops, and is out by a pixel a frame for the ground."""
+    scene, trunk = Scene(seed), (walking(50), sprite(seed + 50))
+    treetops = CameraMotion(
+        np.array([[1, 0, 0], [0, 1, 1.0], [0, 0, 1]]), NO_POINTS, NO_POINTS, (0, 0)
+    )
+    tracker = Tracker(scene.frame(walking(0), other=trunk), walking(0))
+    frames = (scene.frame(walking(min(i, 50)), other=trunk) for i in range(1, 120))
+    states = [tracker.update(frame, motion=treetops).state for frame in frames]
+    assert set(states[:35]) == {"tracking"}
+    assert "tracking" not in states[62:]
