@@ -182,15 +182,13 @@ class Bounds:
         """The subject's direction, the most speed toward it, and why."""
         toward, distance_m = level_direction(subject.position_ned_m - position_ned_m)
         least_m = self.limits.min_distance_m
-        toward_mps = max(float(level_mps @ toward), 0.0)
-        # The air helps it to stop, and then hinders it in backing away.
-        reversal = self._run_on(toward, toward_mps - subject.coming_mps(toward))
+        run_on = self._run_on(toward, max(float(level_mps @ toward), 0.0))
         # Should the service die as the subject stops, the run-on must still keep the slant range.
         above_m = subject.position_ned_m.item(2) - AGILITY.head_m - position_ned_m.item(2)
         short_m = max(sqrt(max(least_m**2 - above_m**2, 0.0)), MARGINS.overflight_m)
         closing_mps = min(
-            subject.closing_mps(toward, distance_m - least_m, reversal.brake_mps2),
-            self._run_on(toward, toward_mps).speed_mps(distance_m - short_m),
+            subject.closing_mps(toward, distance_m - least_m, run_on.brake_mps2),
+            run_on.speed_mps(distance_m - short_m),
         )
         return toward, closing_mps, TOO_CLOSE if closing_mps < 0 else ROOM_TO_STOP
 

@@ -78,7 +78,7 @@ class KeepOff(NamedTuple):
         _, sideways_mps = level_direction(self.velocity_ned_mps - away_mps * toward)
         return AGILITY.swerve_share * sideways_mps - away_mps
 
-    def coming_mps(self, toward: Vec3) -> float:
+    def _coming_mps(self, toward: Vec3) -> float:
         """How fast it may be coming at the aircraft before that shows."""
         speed_mps = level_direction(self.velocity_ned_mps)[1]
         turned_mps = min(AGILITY.wide_turn_mps - speed_mps, AGILITY.about_turn_mps)
@@ -87,7 +87,7 @@ class KeepOff(NamedTuple):
 
     def closing_mps(self, toward: Vec3, room_m: float, brake_mps2: float) -> float:
         """The most speed toward it from which the room holds, if it stops or turns on us."""
-        away_mps, coming_mps = float(self.velocity_ned_mps @ toward), self.coming_mps(toward)
+        away_mps, coming_mps = float(self.velocity_ned_mps @ toward), self._coming_mps(toward)
         # The aircraft must match that within the room, and what the subject loses by turning.
         turning_m = (away_mps + coming_mps) ** 2 / (2 * AGILITY.turning_mps2)
         braking = RunOn(AGILITY.noticing_s, brake_mps2)
