@@ -1,28 +1,32 @@
 """Fits the weights that turn a tap into a box: `python -m bench.taps DATA`.
 
-It learns from the tuning half of the clips and from PETS's pedestrians, and is checked on the other
-half. Every other tap is off the box's centre, as a finger's is.
+It learns from the clips and from MOT15's pedestrians. As a check, each quarter of those videos is
+scored with weights from the other three. Every other tap is off the box's centre, as a finger's is.
 """
 
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import softmax
 
 from bench.clips import Clip, load_clips
 from onboard.files.video import VideoReader
 from onboard.tracking.point_select import FEATURES, candidates, consensus
 from onboard.vision.image import Box, overlaps
 
-DRONE_TAPS, OTB_TAPS, PETS_TAPS = 20, 8, 50  # In each clip.
+DRONE_TAPS, OTB_TAPS, MOT_TAPS = 20, 8, 40  # In each clip.
 MISS, MAX_MISS = 0.1, 0.25  # Of the box's size.
-SHARPNESS = 8  # A candidate's share of the truth goes with this power of its overlap.
-RIDGE = 5e-3
+SHARPNESS = 4  # A candidate's worth is this power of its overlap with the truth.
+HOPELESS = 0.02  # Added to the worth, so that a tap that nothing explains does not bend the fit.
+RIDGE = 4e-3
+SOFTENING = 0.45  # The fit backs one box, but the mean of several is better.
+FOLDS = 4
 
 
 class Tap(NamedTuple):
@@ -53,20 +57,23 @@ def pedestrians(folder: Path) -> Clip:
 
 
 def fit(examples: list[Tap]) -> NDArray:
-    """Minimises the cross entropy between the candidates' probabilities and shares of the truth."""
+    """Maximises the logarithm of each tap's expected worth."""
     spread = np.vstack([tap.features for tap in examples]).std(axis=0)
-    shares = [overlaps(tap.boxes, tap.truth) ** SHARPNESS for tap in examples]
-    pairs = [(tap.features / spread, s / s.sum()) for tap, s in zip(examples, shares, strict=True)]
+    pairs = [
+        (tap.features / spread, overlaps(tap.boxes, tap.truth) ** SHARPNESS + HOPELESS)
+        for tap in examples
+    ]
 
     def loss(weights: NDArray) -> tuple[float, NDArray]:
         value, slope = RIDGE * weights @ weights, 2 * RIDGE * weights
-        for features, share in pairs:
-            log_chance = log_softmax(features @ weights)
-            value -= share @ log_chance / len(pairs)
-            slope += (np.exp(log_chance) - share) @ features / len(pairs)
+        for features, worth in pairs:
+            chance = softmax(features @ weights)
+            value -= np.log(expected := chance @ worth) / len(pairs)
+            slope -= (chance * (worth / expected - 1)) @ features / len(pairs)
         return value, slope
 
-    return minimize(loss, np.zeros(len(FEATURES)), jac=True, method="L-BFGS-B").x / spread
+    best = minimize(loss, np.zeros(len(FEATURES)), jac=True, method="L-BFGS-B")
+    return SOFTENING * best.x / spread
 
 
 def mean_overlap(examples: list[Tap], weights: NDArray) -> float:
@@ -75,15 +82,16 @@ def mean_overlap(examples: list[Tap], weights: NDArray) -> float:
 
 
 def main(data: Path) -> None:
-    tuning, other = list(taps(pedestrians(data / "fixed/mot15_PETS09-S2L1"), PETS_TAPS)), []
-    for clip in load_clips(data):
-        (tuning if clip.tuning else other).extend(
-            taps(clip, DRONE_TAPS if clip.aerial else OTB_TAPS)
-        )
-    weights = fit(tuning)
+    videos = [list(taps(c, DRONE_TAPS if c.aerial else OTB_TAPS)) for c in load_clips(data)]
+    videos += [list(taps(pedestrians(f), MOT_TAPS)) for f in sorted(data.glob("fixed/mot15_*"))]
+    folds = [list(chain(*videos[i::FOLDS])) for i in range(FOLDS)]
+    weights = fit(list(chain(*folds)))
     print(dict(zip(FEATURES, weights.round(2).tolist(), strict=True)))
-    for name, examples in ("tuning", tuning), ("other", other):
-        print(f"Mean overlap on the {name} half: {mean_overlap(examples, weights):.3f}")
+    unseen = [
+        mean_overlap(fold, fit([tap for other in folds if other is not fold for tap in other]))
+        for fold in folds
+    ]
+    print(f"Mean overlap on videos left out of the fit: {np.mean(unseen):.3f}")
 
 
 if __name__ == "__main__":

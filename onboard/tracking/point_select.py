@@ -31,7 +31,7 @@ MIN_CONTRAST = 8.0
 LIKELIEST = 60  # The boxes that have a say.
 FEATURES = (*MEASURES, "log span", "log aspect", "shift")
 # From `python -m bench.taps DATA`.
-WEIGHTS = np.array([-16.8, -3.13, 4.15, 2.25, -5.54, 3.29, -0.8, -0.41, -6.46])
+WEIGHTS = np.array([4.97, 3.25, -2.74, 4.67, -5.7, 2.87, 0.72, -0.34, -0.6, -13.22])
 
 
 def box_at(

@@ -14,18 +14,20 @@ from numpy.typing import NDArray
 from onboard.tracking.appearance.colour_histogram import ColourHistogram, sample_colours
 from onboard.tracking.appearance.patch import F, Floats, Pair, Patch, sample_patch
 from onboard.tracking.appearance.saliency import CORE_PX, NOISE_LEVELS, barrier_distance, saliency
-from onboard.vision.image import Image
+from onboard.vision.image import Image, overlaps
 
 SIDE_PX, BOX_PX = 48, 24
 STRIP_PX = 3  # The width of the strips inside and outside each side, which start a pixel from it.
 NOISE_SLOPE = 20.0  # Of Sobel's filter, summed over directions and colours.
 FULL_SLOPE = 3.0  # A contour counts in full at this multiple of the mean slope.
+BLOB_LEVEL = 0.3  # Of the foreground.
 MEASURES = (
-    "foreground round the box",
-    "foreground just outside",
+    "share of the foreground",
+    "foreground inside the barest side",
+    "foreground outside the fullest side",
     "contours just inside",
-    "contours just outside",
     "contours that cross",
+    "overlap with the blob",
     "log contrast",
 )
 
@@ -39,7 +41,17 @@ def measure(image: Image, centre: Pair, size: Pair, shifts: NDArray) -> NDArray:
     corners = np.rint((SIDE_PX - BOX_PX) / 2 + BOX_PX * shifts).astype(np.int64)
     core = slice(SIDE_PX // 2 - CORE_PX, SIDE_PX // 2 + CORE_PX)
     contrast = math.log(cv2.mean(barrier_distance(patch)[core, core])[0] + NOISE_LEVELS)
-    return _measure(foreground, _slopes(patch), corners, contrast)
+    blob = overlaps(np.hstack([corners, np.full(corners.shape, BOX_PX, float)]), _blob(foreground))
+    sides = _measure_sides(foreground, _slopes(patch), corners)
+    return np.column_stack([sides, blob, np.full(len(corners), contrast)])
+
+
+def _blob(foreground: Floats) -> NDArray:
+    """The box of the connected foreground that covers most of the patch's middle."""
+    _, labels = cv2.connectedComponents((foreground > BLOB_LEVEL).view(np.uint8))
+    middle = slice((SIDE_PX - BOX_PX // 2) // 2, (SIDE_PX + BOX_PX // 2) // 2)
+    label = 1 + np.bincount(labels[middle, middle].ravel(), minlength=2)[1:].argmax()
+    return np.array(cv2.boundingRect((labels == label).view(np.uint8)), float)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -73,17 +85,28 @@ def _ring(level: Floats, upright: Floats, left: int, top: int, out: int) -> tupl
     return float(total) / (4 * BOX_PX), float(peaks) / 4
 
 
+@njit(fastmath=True)
+def _strips(foreground: Floats, left: int, top: int, out: int) -> tuple[float, ...]:
+    """The most in each side's strip, which ends `out` pixels beyond the box's outermost."""
+    rows, columns = foreground[top : top + BOX_PX], foreground[:, left : left + BOX_PX]
+    near, far = -out, BOX_PX - STRIP_PX + out
+    return (
+        columns[top + near :][:STRIP_PX].max(),
+        columns[top + far :][:STRIP_PX].max(),
+        rows[:, left + near :][:, :STRIP_PX].max(),
+        rows[:, left + far :][:, :STRIP_PX].max(),
+    )
+
+
 @njit(cache=True, nogil=True, fastmath=True)
-def _measure(foreground: Floats, slopes: Floats, corners: NDArray, contrast: float) -> NDArray:
+def _measure_sides(foreground: Floats, slopes: Floats, corners: NDArray) -> NDArray:
     contours = np.minimum((slopes[0] + slopes[1]) / F(FULL_SLOPE), F(1))
-    rows, whole = np.zeros((len(corners), len(MEASURES))), foreground.sum()
+    rows, whole = np.zeros((len(corners), 5)), foreground.sum()
     for row, (left, top) in zip(rows, corners):  # noqa: B905 (numba's zip has no `strict`)
-        inside = foreground[top : top + BOX_PX, left : left + BOX_PX].sum()
-        row[0] = (whole - inside) / (SIDE_PX**2 - BOX_PX**2)
+        row[0] = foreground[top : top + BOX_PX, left : left + BOX_PX].sum() / (whole + 1)
+        row[1] = min(_strips(foreground, left, top, -1))
+        row[2] = max(_strips(foreground, left, top, 1 + STRIP_PX))
         for step in range(1, STRIP_PX + 1):
-            row[1] += _ring(foreground, foreground, left, top, 1 + step)[1] / STRIP_PX
-            row[2] += _ring(contours, contours, left, top, -step)[1] / STRIP_PX
-            row[3] += _ring(contours, contours, left, top, 1 + step)[0] / STRIP_PX
+            row[3] += _ring(contours, contours, left, top, -step)[1] / STRIP_PX
         row[4] = _ring(slopes[0], slopes[1], left, top, 2)[0]
-        row[5] = contrast
     return rows
