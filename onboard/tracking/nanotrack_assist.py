@@ -75,7 +75,7 @@ class NanoTrackAssist:
         agrees = overlap > tuning.agree_overlap and seen.score > tuning.agree_score
         if agrees or (search is None and urgent and seen.score > tuning.overrule_score):
             # The less the filters know the subject, the more the network counts.
-            gain = tuning.gain * (1 - clamp(tracklet.peak, 0, 1))
+            gain = tuning.gain * (1 - tuning.peak_discount * clamp(tracklet.peak, 0, 1))
             gain *= min(tracklet.span_px / tuning.sharp_span_px, 1) ** 2
             tracklet.correct(image, seen.centre, seen.size, gain)
         if search is not None and seen.score > tuning.propose_score:

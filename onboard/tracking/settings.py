@@ -19,6 +19,8 @@ class AppearanceTuning:
     bacf_weight: float = 0.6
     first_bacf_weight: float = 0.5  # Beside the present BACF: the first frame's never drifts.
     colour_weight: float = 1.1
+    motion_weight: float = 0.45
+    motion_frames: int = 20  # By then the filters have learnt what stays with the subject.
     surround_weight: float = 0.8  # Colours that carry on beyond the box are something larger.
     distinct_contrast: float = 0.4  # Below this colour contrast, the colour map fades out.
     template_rate: float = 0.04
@@ -195,7 +197,8 @@ class AssistTuning:
     overrule_score: float = 0.95
     propose_score: float = 0.985
     gain: float = 0.9
-    sharp_span_px: float = 30.0  # A smaller subject is a blur to the network, which counts less.
+    peak_discount: float = 0.6  # Of the gain, when the filters match perfectly.
+    sharp_span_px: float = 15.0  # A smaller subject is a blur to the network, which counts less.
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,11 +90,14 @@ class Tracklet:
             return 0.0
         self.frames += 1
         image, dt_s, tuning = frame.image, frame.dt_s, self._tuning
-        carried = self.centre + frame.ground_shift(self.centre)
+        ground_px = frame.ground_shift(self.centre)
+        carried = self.centre + ground_px
         predicted = carried + tuning.velocity_damping * dt_s * self._velocity_px_per_s
         self.predicted = np.minimum(np.maximum(predicted, 0), image.shape[1::-1])
         self._dt_s = dt_s
-        match = self._detect(image)
+        match = self._detect(
+            image, None if frame.motion.current_from_previous is None else ground_px
+        )
         score = self.score(match)
         learning_share = self.appearance.learning_share(score)
         if learning_share < 0 or not in_frame(image, match.centre):
@@ -113,10 +116,10 @@ class Tracklet:
         self.colour_contrast += rate * (match.colour_contrast - self.colour_contrast)
         return score
 
-    def _detect(self, image: Image) -> Match:
-        match = self.appearance.detect(image, self.predicted, self.size)
+    def _detect(self, image: Image, ground_px: Pair | None) -> Match:
+        match = self.appearance.detect(image, self.predicted, self.size, ground_px)
         if self.frames == 1:  # Its velocity is not known yet, and the camera may be following it.
-            unmoved = self.appearance.detect(image, self.centre, self.size)
+            unmoved = self.appearance.detect(image, self.centre, self.size, ground_px)
             match = max(match, unmoved, key=lambda each: each.strength)
         return match
 

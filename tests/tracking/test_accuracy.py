@@ -31,7 +31,8 @@ def test_accuracy_from_a_box_and_from_a_tap(clips):
     assert np.mean([each.reported for each in box]) > 0.9
     assert np.mean([each.sure for each in box]) > 0.5
     assert np.mean([each.sure_and_wrong for each in box]) < 0.005
-    assert np.mean([each.auc for each in tap]) > 0.45
+    assert np.mean([each.auc for each in tap]) > 0.58
+    assert np.mean([each.false_lock for each in tap]) < 0.02
 
 
 def test_a_subject_that_is_gone_is_not_claimed(clips, monkeypatch):

@@ -7,7 +7,7 @@ from onboard.errors import InputError
 from onboard.tracking.settings import TrackerTuning, VerifierTuning
 from onboard.vision.image import Box
 from onboard_sim.flight import Flight
-from tests.tracking.scene import HEIGHT, WIDTH, Scene, box_around
+from tests.tracking.scene import HEIGHT, WIDTH, Scene, box_around, sprite
 
 
 def overlaps(frames, boxes):
@@ -85,6 +85,14 @@ def test_frames_that_arrive_in_pairs_do_not_break_the_lock():
 def test_a_still_subject_does_not_drift():
     scene, boxes = Scene(3), [box_around(240, 160)] * 300
     assert min(overlaps(map(scene.frame, boxes), boxes)) > 0.8
+
+
+@pytest.mark.parametrize("gap_px", [2, 8])
+def test_a_still_subject_is_not_carried_off_by_what_passes_as_it_is_selected(gap_px):
+    scene, boxes = Scene(5), [box_around(240, 160)] * 30
+    passing = (box_around(268 + gap_px, 130 + 3 * i) for i in range(30))
+    frames = (scene.frame(boxes[0], other=(box, sprite(6, (200, 190, 60)))) for box in passing)
+    assert min(overlaps(frames, boxes)) > 0.7
 
 
 def test_follows_over_ground_with_no_corners():

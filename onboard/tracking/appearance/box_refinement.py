@@ -24,6 +24,9 @@ MAX_WEIGHT, MEAN_WEIGHT = 0.85, 0.15  # Of a profile's row: by its maximum, thin
 CLARITY_PX = 5
 MAX_MARGIN, MAX_STEP = 0.2, 0.5
 STEADINESS_RATE = 0.1
+WHOLE_CLARITY = (
+    0.8  # Of the four edges' mean. Below it the subject may be part of something larger.
+)
 # A shadow keeps up with someone standing, and would widen their box. Chosen on simulated flights.
 SHADOW_WEIGHT = 0.15
 SHADOW_DARKEST = 0.3  # Of the ground's brightness.
@@ -53,7 +56,8 @@ class BoxRefiner:
 @njit(cache=True, nogil=True)
 def _moves(errors: NDArray, clarity: NDArray, steadiness: NDArray) -> tuple[NDArray, NDArray]:
     steadiness = steadiness + STEADINESS_RATE * (clarity - steadiness)
-    return np.minimum(np.maximum(errors, -MAX_STEP), MAX_STEP) * clarity * steadiness, steadiness
+    trust = clarity * steadiness * min(steadiness.mean() / WHOLE_CLARITY, 1) ** 2
+    return np.minimum(np.maximum(errors, -MAX_STEP), MAX_STEP) * trust, steadiness
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

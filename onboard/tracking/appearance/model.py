@@ -2,7 +2,7 @@
 
 The response is a weighted sum of three maps, as Staple (Bertinetto et al. 2016) sums two: KCF and
 BACF on HOG features, and a colour histogram's likelihood averaged over a box. A Gaussian prior
-about the predicted place multiplies it.
+about the predicted place multiplies it. In the first frames, what moves is a fourth map.
 """
 
 from copy import copy
@@ -20,6 +20,7 @@ from onboard.tracking.appearance.colour_histogram import (
     sample_colours,
 )
 from onboard.tracking.appearance.dft import Fourier, shifts, subpixel_peak
+from onboard.tracking.appearance.frame_difference import FrameDifference
 from onboard.tracking.appearance.hog import CELL_PX, SPARE, hog_features
 from onboard.tracking.appearance.kcf import CELLS, WINDOW, Kcf, Template
 from onboard.tracking.appearance.patch import Floats, Pair, Patch, halved, sample_patch
@@ -87,22 +88,27 @@ class AppearanceModel:
         self._kcf = Kcf(self._template.mean)
         self._bacf = Bacf(self._template, self._box_cells)
         self._first_bacf = copy(self._bacf)
+        self._difference = self._keep_window(image, centre, size)
 
-    def detect(self, image: Image, centre: Pair, size: Pair) -> Match:
-        """The best match within about a box's length of `centre`."""
+    def detect(
+        self, image: Image, centre: Pair, size: Pair, ground_px: Pair | None = None
+    ) -> Match:
+        """The best match within about a box's length of `centre`.
+
+        `ground_px` is how far the ground has moved since the last `update`, if that is known.
+        """
         tuning, cell_px = self._tuning, self._cell_px(size)
         spectrum, likelihood = self._sample(image, centre, cell_px)
         first = tuning.first_bacf_weight * self._first_bacf.detect(spectrum)
         bacf = tuning.bacf_weight * (self._bacf.detect(spectrum) + first)
         filters = _RESPONSE.inverse(tuning.kcf_weight * self._kcf.detect(spectrum) + bacf)
-        # Even sides, since the middle of the map lies between its samples.
-        w, h = (max(round(COLOUR_BOX_SHARE * cells), 1) for cells in (size / cell_px).tolist())
-        inside = cv2.blur(likelihood, (2 * w, 2 * h))
-        around = cv2.blur(likelihood, (w // 2 * 8 + 2, h // 2 * 8 + 2))
-        surround = tuning.surround_weight
-        colour = cv2.addWeighted(inside, 1, around, -surround, MEAN_LIKELIHOOD * surround)
-        response = cv2.scaleAdd(colour, tuning.colour_weight * self._distinctness, filters) * _PRIOR
-        half_cells, at = subpixel_peak(response)
+        box_cells = size / cell_px
+        inside, colour = self._centre_surround(likelihood, box_cells, MEAN_LIKELIHOOD)
+        response = cv2.scaleAdd(colour, tuning.colour_weight * self._distinctness, filters)
+        if self._difference and ground_px is not None:
+            change = self._difference.change(image, ground_px, centre)
+            response += tuning.motion_weight * self._centre_surround(change, box_cells, 0)[1]
+        half_cells, at = subpixel_peak(response * _PRIOR)
         return Match(
             centre=centre + half_cells * cell_px / 2,
             size=size,
@@ -112,6 +118,22 @@ class AppearanceModel:
             window_centre=centre,
             cell_px=cell_px,
         )
+
+    def _centre_surround(
+        self, votes: Floats, box_cells: Pair, usual: float
+    ) -> tuple[Floats, Floats]:
+        """The mean over a box at each place, and that less the surround's excess over `usual`."""
+        # Even sides, since the middle of the map lies between its samples.
+        w, h = (max(round(COLOUR_BOX_SHARE * cells), 1) for cells in box_cells.tolist())
+        inside = cv2.blur(votes, (2 * w, 2 * h))
+        around = cv2.blur(votes, (w // 2 * 8 + 2, h // 2 * 8 + 2))
+        surround = self._tuning.surround_weight
+        return inside, cv2.addWeighted(inside, 1, around, -surround, usual * surround)
+
+    def _keep_window(self, image: Image, centre: Pair, size: Pair) -> FrameDifference | None:
+        if self._update_count > self._tuning.motion_frames:
+            return None
+        return FrameDifference(image, centre, self._cell_px(size) / 2, 2 * CELLS)
 
     def learning_share(self, score: float) -> float:
         """The share of the full rates that a match earns; negative if it is too weak to follow."""
@@ -142,7 +164,9 @@ class AppearanceModel:
             centre, size = self._refined(match, size, self._frames_owed * edges, learning_share)
             self._frames_owed = 0
         self._train(match.spectrum, (centre - match.window_centre) / match.cell_px, template_rate)
-        return centre, np.minimum(np.maximum(size, MIN_SIDE_PX), max(image.shape))
+        size = np.minimum(np.maximum(size, MIN_SIDE_PX), max(image.shape))
+        self._difference = self._keep_window(image, centre, size)
+        return centre, size
 
     def _refined(
         self, match: Match, size: Pair, edges: np.ndarray, learning_share: float
@@ -172,6 +196,7 @@ class AppearanceModel:
         self._bacf.recentre(moved_cells)
         self._train(spectrum, np.zeros(2), self._tuning.warm_up_rate)
         self._scale = ScaleEstimator(image, centre, size + PAD_PX, self._box_tuning.scale_gain)
+        self._difference = self._keep_window(image, centre, size)
 
     def copy(self) -> "AppearanceModel":
         """Parts never change their arrays in place, so a copy may share them."""

@@ -20,6 +20,7 @@ STRIDE_PX = 16
 WINDOW_WEIGHT = 0.35  # Of the Hann window, which favours small moves.
 SHAPE_PENALTY = 0.05  # For each unit of change in log width and log height.
 MAX_SIZE_BIAS, MAX_SHIFT_BIAS = 1.33, 0.15  # A larger one is a mistake of the network's.
+BIAS_SHARE = 0.5  # The rest of the first difference is that frame's chance, or the user's.
 _ADVICE = "Name the folder that holds NanoTrack's two ONNX files (see docs/tracking.md)."
 
 
@@ -60,8 +61,8 @@ def crop(image: Image, centre: Pair, size: Pair, side: int) -> Crop:
 class NanoTrack:
     """A Siamese network that finds the subject's first appearance in a window.
 
-    It has its own idea of where a thing ends. How that differs from the user's box in the `first`
-    window is taken out of every answer.
+    It has its own idea of where a thing ends. Half of how that differs from the user's box in the
+    `first` window is taken out of every answer.
     """
 
     def __init__(self, files: list[Path], subject: Crop, first: Crop) -> None:
@@ -81,10 +82,9 @@ class NanoTrack:
         self._grid_px = np.stack(np.meshgrid(at_px, at_px)).reshape(2, -1)
         self._hann = np.cos(np.pi * self._grid_px / (cells * STRIDE_PX)).prod(axis=0) ** 2
         own = self._decode(first, classes, reach)
-        self._size_factor = (first.size / own.size).clip(1 / MAX_SIZE_BIAS, MAX_SIZE_BIAS)
-        self._shift = ((first.centre - own.centre) / first.size).clip(
-            -MAX_SHIFT_BIAS, MAX_SHIFT_BIAS
-        )
+        factor = (first.size / own.size).clip(1 / MAX_SIZE_BIAS, MAX_SIZE_BIAS)
+        shift = ((first.centre - own.centre) / first.size).clip(-MAX_SHIFT_BIAS, MAX_SHIFT_BIAS)
+        self._size_factor, self._shift = factor**BIAS_SHARE, BIAS_SHARE * shift
 
     def locate(self, window: Crop) -> Prediction:
         own = self._decode(window, *self._run(_tensor(window)))
