@@ -148,7 +148,7 @@ class Controller:
         smoothed_mps = self._law.smoothed_mps(target.velocity_ned_mps, dt_s)
         if target.view_rad is not None:
             tilt = Tilt(pose, bounds.wind, offset_m, target.view_rad)
-            self.framing.update(tilt, target.keep_off._replace(velocity_ned_mps=smoothed_mps), dt_s)
+            self.framing.update(tilt, smoothed_mps, dt_s)
             forward_mps2 = tilt.forward_mps2(gate.setpoint.velocity_ned_mps)
         velocity_mps = self._law.velocity_ned_mps(
             follow, gate.setpoint, target.position_ned_m, smoothed_mps, bounds, dt_s

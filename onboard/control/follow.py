@@ -90,6 +90,7 @@ class FollowLaw:
             clamp(self.framing.least_range_m, self._goal_distance_m, farthest_m) - range_m
         )
         outward_mps = clamp(RANGE_GAIN_PER_S * range_error_m, -CATCH_UP_MPS, CHANGE_MPS)
+        outward_mps = clamp(outward_mps, -self.framing.ranging_mps, self.framing.ranging_mps)
         outward_mps += float(subject_mps @ outward)
 
         across_mps = float(subject_mps @ clockwise)
@@ -97,7 +98,8 @@ class FollowLaw:
         # A trailing aircraft is towed, as on a rigid bar: it falls in behind by itself, and
         # backs straight away from a subject that turns round.
         self._towed = _toward(self._towed, float(swing_mps is None), dt_s / STYLE_CHANGE_S)
-        self._swing_mps = _toward(self._swing_mps, swing_mps or 0.0, CHANGE_MPS2 * dt_s)
+        swing_mps = self.framing.swing_share * (swing_mps or 0.0)
+        self._swing_mps = _toward(self._swing_mps, swing_mps, CHANGE_MPS2 * dt_s)
         around_mps = (1 - self._towed) * across_mps + self._swing_mps
 
         velocity_mps = outward_mps * outward + around_mps * clockwise

@@ -99,12 +99,12 @@ def test_a_side_facing_camera_turns_the_nose_away():
 def test_drag_leaves_less_tilt_for_accelerating_with_the_subject_in_frame():
     view_rad, offset_m, still = (radians(3), radians(61)), vec3(25, 0, 20), vec3(0, 0, 0)
     level = Tilt(pose_at((0, 0, 0)), Wind(), offset_m, view_rad).forward_mps2(still)
-    leaning = pose_at((0, 0, 0), pitch_rad=radians(-25))
+    leaning = pose_at((0, 0, 0), pitch_rad=radians(-18))
     wind = Wind()
     wind.update(leaning)
     least_mps2, most_mps2 = Tilt(leaning, wind, offset_m, view_rad).forward_mps2(still)
 
-    nose_down_deg = degrees(np.arctan(np.tan(radians(25)) + most_mps2 / 9.81))
-    assert 3 + nose_down_deg == pytest.approx(degrees(atan2(20, 25)) - 5)
+    nose_down_deg = degrees(np.arctan(np.tan(radians(18)) + most_mps2 / 9.81))
+    assert 3 + nose_down_deg == pytest.approx(degrees(atan2(20, 25)) - 58 / 6)
     assert most_mps2 < level[1]
     assert hypot(least_mps2) > hypot(level[0])
