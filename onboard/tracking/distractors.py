@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onboard.geometry.frames import clamp
 from onboard.tracking.appearance.patch import Pair
 from onboard.tracking.boxes import box_of
 from onboard.tracking.frame_input import FrameInput
@@ -24,6 +25,7 @@ class Distractor(NamedTuple):
     size: Pair
     score: float
     velocity_px_per_s: Pair  # Over the ground.
+    followed_s: float = 0.0  # From its discovery to its last sighting.
     unseen_s: float = 0.0
 
     @property
@@ -43,9 +45,10 @@ class Distractors:
     def centres(self) -> list[Pair]:
         return [each.centre for each in self._known]
 
-    def claim(self, box: Box) -> bool:
+    def claim(self, box: Box, overlap: float | None = None) -> bool:
         """Whether the box is on a distractor."""
-        return any(each.box.overlap(box) > self._tuning.same_overlap for each in self._known)
+        overlap = overlap or self._tuning.same_overlap
+        return any(each.box.overlap(box) > overlap for each in self._known)
 
     def predict(self, frame: FrameInput, subject_px: Pair) -> None:
         """Move each distractor on by a frame."""
@@ -69,11 +72,19 @@ class Distractors:
         match = template.appearance.detect(image, each.centre, each.size)
         innovation_px, score = match.centre - each.centre, template.score(match)
         near = math.hypot(*innovation_px) < template.span_px
-        if near and score > tuning.keep_share * tuning.min_score:
-            interval_s = max(each.unseen_s, tuning.min_interval_s)
-            velocity = each.velocity_px_per_s + innovation_px / (2 * interval_s)
-            each = Distractor(match.centre, each.size, score, velocity)
-        self._known.append(each)
+        if not near or score <= tuning.keep_share * tuning.min_score:
+            if each.followed_s:
+                self._known.append(each)
+        elif not self.claim(match.box, tuning.duplicate_overlap):
+            least_s, most_s = tuning.velocity_memory_s
+            interval_s = each.unseen_s + clamp(each.followed_s, least_s, most_s)
+            velocity = each.velocity_px_per_s + innovation_px / interval_s
+            followed_s = each.followed_s + each.unseen_s
+            # One that keeps pace with the subject is soon gone, unless its velocity is known.
+            turn = 0 if followed_s < most_s else len(self._known)
+            self._known.insert(
+                turn, Distractor(match.centre, each.size, score, velocity, followed_s)
+            )
 
     def survey(
         self, frame: FrameInput, subject: Tracklet, template: Tracklet, score: float
@@ -85,7 +96,7 @@ class Distractors:
         if turn == 0:
             self._discover(frame, SearchRegion(subject.centre, subject.size.max()), template)
         elif turn % UPDATE_FRAMES == 1 and self._known:
-            self.update_next(frame.image, subject)
+            self.update_next(frame.image, template)
             self.dismiss(subject.box)  # Merged with the subject, it might be carried off by it.
 
     def dismiss(self, box: Box) -> None:
@@ -113,4 +124,4 @@ class Distractors:
             return
         if len(self._known) == tuning.max_count:
             self._known = sorted(self._known, key=lambda each: each.score)[1:]
-        self._known.append(Distractor(match.centre, match.size, score, np.zeros(2)))
+        self._known.insert(0, Distractor(match.centre, match.size, score, np.zeros(2)))

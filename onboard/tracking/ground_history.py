@@ -1,8 +1,8 @@
 """Earlier frames, which show what stood at a place before the subject came near it.
 
-The place is found in the earlier frame by the camera's motion, and then exactly by the box and its
-surroundings, which takes out drift and parallax. Only pixels are compared, so nothing that the
-tracker has learnt can sway the answer.
+The place is found in the earlier frame by the camera's motion, and then exactly by matching the
+box with its surroundings, which takes out drift and parallax. Where something has arrived, the two
+differ more inside the box than round it. Nothing that the tracker has learnt can sway that.
 """
 
 import math
@@ -12,7 +12,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from onboard.tracking.appearance.patch import Floats, Pair
+from onboard.tracking.appearance.dft import subpixel_peak
+from onboard.tracking.appearance.patch import F, Floats, Pair
 from onboard.tracking.boxes import box_of, in_frame
 from onboard.tracking.frame_input import FrameInput
 from onboard.tracking.settings import HistoryTuning
@@ -20,10 +21,11 @@ from onboard.tracking.tracklet import Tracklet
 from onboard.vision.homography import Homography, transform
 from onboard.vision.image import Box, Image
 
-# The compared patches, in their own pixels.
+# The compared windows, in their own pixels.
 SPAN_PX, WINDOW_PX = 12, 40
-DRIFT_PX = 12  # How far from where the camera's motion puts them the surroundings are sought.
-LEAN_PX = 1  # What stands upright shifts this much against the ground round it.
+DRIFT_PX = 12  # How far from where the camera's motion puts it the window is sought.
+GRAIN_PX = 5  # Anything broader is light and shade, which the subject shares with the ground.
+_LOGS = np.log(np.arange(256, dtype=F) + 24)  # So that shade and exposure do not weaken texture.
 
 
 class Keyframe(NamedTuple):
@@ -33,6 +35,20 @@ class Keyframe(NamedTuple):
     subject: Tracklet | None
     current_from_key: Homography  # Updated in place.
     time_s: float
+
+    def clear_at(self, box: Box, same_overlap: float) -> bool:
+        """Whether it shows the place of a box in this frame, with the subject elsewhere."""
+        place = transform(cv2.invert(self.current_from_key)[1], np.array([box.centre]))[0]
+        then = box_of(place, np.array(box[2:]))
+        on_subject = self.subject and then.overlap(self.subject.box) > same_overlap
+        return in_frame(self.image, place) and not on_subject
+
+
+class Comparison(NamedTuple):
+    """Of a box with the same place in a keyframe."""
+
+    change: float  # Inside the box, as a multiple of the change round it.
+    drift_px: Pair  # Of the place, from where the camera's motion put it.
 
 
 class GroundHistory:
@@ -67,68 +83,69 @@ class GroundHistory:
 
     def witness(self, image: Image, box: Box) -> Tracklet | None:
         """The subject as it was, somewhere else, when what the box holds was already there."""
+        tuning, witness = self._tuning, None
         for keyframe in reversed(self._seen):
-            then = _box_then(keyframe, box)
-            if self._clear_of(then, keyframe.subject):
-                same = self._same_as_in(keyframe, image, box)
-                if not (same and self._clear_of(_box_then(keyframe, same), keyframe.subject)):
-                    return None
+            if (found := self._compare(keyframe, image, box)) is None:
+                continue
+            # A look-alike may have been passing there in one keyframe, but not in the others.
+            if found.change > tuning.arrived_change:
+                return None
+            if found.change < tuning.same_change:
+                witness = witness or keyframe.subject
                 # Parallax would soon carry it out of reach, and it may be asked about again.
-                drift_px = np.subtract(box.centre, same.centre)
-                keyframe.current_from_key[:2] += np.outer(drift_px, keyframe.current_from_key[2])
-                return keyframe.subject
-        return None
+                homography = keyframe.current_from_key
+                homography[:2] -= np.outer(found.drift_px, homography[2])
+        return witness
 
     def stood_still(self, image: Image, box: Box) -> bool:
         """Whether what the box holds has kept its place for the last moments of a search."""
-        return bool(self._unseen) and self._same_as_in(self._unseen[0], image, box) is not None
+        found = self._compare(self._unseen[0], image, box)
+        return found is not None and found.change < self._tuning.same_change
 
-    def _clear_of(self, box: Box | None, subject: Tracklet | None) -> bool:
-        return bool(box and subject and box.overlap(subject.box) < self._tuning.same_overlap)
-
-    def _same_as_in(self, keyframe: Keyframe, image: Image, box: Box) -> Box | None:
-        """Where the keyframe, moved with the camera, shows the same as the box, if it does."""
-        step_px, centre = math.sqrt(box.w * box.h) / SPAN_PX, np.array(box.centre)
-        key_from_current = cv2.invert(keyframe.current_from_key)[1]
-        now = _patch(image, np.eye(3), centre, step_px, WINDOW_PX)
-        middle = WINDOW_PX // 2
-        w, h = (min(math.ceil(side / step_px / 2), middle - 2 * LEAN_PX) for side in box[2:])
-        inside = np.s_[middle - h : middle + h, middle - w : middle + w]
-        wide = _patch(keyframe.image, key_from_current, centre, step_px, WINDOW_PX + 2 * DRIFT_PX)
-        fits = cv2.matchTemplate(_grey(wide), _grey(now), cv2.TM_CCOEFF_NORMED)
-        x, y = cv2.minMaxLoc(fits)[3]
-        then = wide[y : y + WINDOW_PX, x : x + WINDOW_PX]
-        leaning = then[
-            middle - h - LEAN_PX : middle + h + LEAN_PX, middle - w - LEAN_PX : middle + w + LEAN_PX
-        ]
-        likeness = cv2.matchTemplate(leaning, now[inside], cv2.TM_CCOEFF_NORMED).max()
-        gain = sum(cv2.mean(now)) / max(sum(cv2.mean(then)), 1)  # Exposure changes.
-        change = cv2.addWeighted(now, 1, then, -gain, 0, dtype=cv2.CV_32F)
-        within, everywhere = (cv2.norm(part, cv2.NORM_L2SQR) for part in (change[inside], change))
-        share, tuning = 4 * w * h / WINDOW_PX**2, self._tuning
-        noise = (everywhere - within) / (1 - share)
-        if likeness < tuning.min_likeness or within / share > tuning.max_change**2 * noise:
+    def _compare(self, keyframe: Keyframe, image: Image, box: Box) -> Comparison | None:
+        """None if the keyframe does not show the box's surroundings, clear of the subject."""
+        tuning, centre, size = self._tuning, np.array(box.centre), np.array(box[2:])
+        if not keyframe.clear_at(box, tuning.same_overlap):
             return None
-        shift_px = step_px * np.array([x - DRIFT_PX, y - DRIFT_PX])
-        return box_of(centre + shift_px, np.array(box[2:]))
+        step_px = max(math.sqrt(box.w * box.h) / SPAN_PX, 1.0)
+        key_from_current = cv2.invert(keyframe.current_from_key)[1]
+        now = _texture(image, np.eye(3), centre, step_px, WINDOW_PX)
+        wide = _texture(keyframe.image, key_from_current, centre, step_px, WINDOW_PX + 2 * DRIFT_PX)
+        shift = _shift(now, wide)
+        then = cv2.getRectSubPix(wide, (WINDOW_PX, WINDOW_PX), shift + (len(wide) - 1) / 2)
+        middle = WINDOW_PX // 2
+        w, h = (min(math.ceil(side / step_px / 2), middle - 2) for side in box[2:])
+        inside = np.s_[middle - h : middle + h, middle - w : middle + w]
+        within, around = _powers(now - then, inside)
+        unrelated = _powers(now, inside)[1] + _powers(then, inside)[1]
+        if around >= (1 - tuning.min_correlation) * unrelated:
+            return None
+        if not keyframe.clear_at(box_of(centre + step_px * shift, size), tuning.same_overlap):
+            return None
+        return Comparison(math.sqrt(within / max(around, 1e-6)), step_px * shift)
 
 
-def _box_then(keyframe: Keyframe, box: Box) -> Box | None:
-    """The box in the keyframe's pixels. None if its place was out of that picture."""
-    key_from_current = cv2.invert(keyframe.current_from_key)[1]
-    place = transform(key_from_current, np.array([box.centre]))[0]
-    return box_of(place, np.array(box[2:])) if in_frame(keyframe.image, place) else None
-
-
-def _patch(
+def _texture(
     image: Image, image_from_current: Homography, centre: Pair, step_px: float, side: int
-) -> Image:
+) -> Floats:
+    """The fine detail in a square window, laid out as the current frame would show it."""
     left, top = (centre - 0.5 - step_px * (side - 1) / 2).tolist()
     warp = image_from_current @ np.array([[step_px, 0, left], [0, step_px, top], [0, 0, 1]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     patch = cv2.warpPerspective(image, warp, (side, side), None, flags, cv2.BORDER_REPLICATE)
-    return cv2.GaussianBlur(patch, (3, 3), 0)
+    logs = cv2.LUT(cv2.GaussianBlur(np.atleast_3d(patch)[..., :3], (3, 3), 0), _LOGS)
+    return np.atleast_3d(logs - cv2.blur(logs, (GRAIN_PX, GRAIN_PX)))
 
 
-def _grey(patch: Image) -> Floats:
-    return (patch if patch.ndim == 2 else cv2.extractChannel(patch, 1)).astype(np.float32)
+def _shift(window: Floats, wide: Floats) -> Pair:
+    """Where the window fits best, from the middle of the wider one."""
+    green = window.shape[2] // 2
+    fits = cv2.matchTemplate(wide[..., green], window[..., green], cv2.TM_CCORR_NORMED)
+    return subpixel_peak(fits)[0]
+
+
+def _powers(window: Floats, inside: tuple[slice, slice]) -> tuple[float, float]:
+    """The mean squares inside the box and round it."""
+    part = window[inside]
+    within, total = cv2.norm(part, cv2.NORM_L2SQR), cv2.norm(window, cv2.NORM_L2SQR)
+    return within / part.size, (total - within) / (window.size - part.size)

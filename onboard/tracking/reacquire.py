@@ -49,6 +49,7 @@ class Turn(NamedTuple):
 
 
 SCHEDULE = (Turn(False, True), Turn(True, False), Turn(True, True), Turn(False, False))
+WIDE_FRAMES = 3  # The whole region is scanned this often, and its likeliest part in between.
 
 
 class Search:
@@ -92,13 +93,13 @@ class Search:
         self.unseen_s += frame.dt_s
         ground_px = frame.ground_shift(self.region.centre)
         self._predict_region(frame, ground_px)
-        if frame.expected is not None:
-            self._distractors.survey_outside(frame, self.region, self.template, self.unseen_s)
         if not self.region.holds(tracklet.centre):
             tracklet.ended = True
         turn = next(self._turns)
         if not turn.at_guess:
             self._distractors.update_next(frame.image, self.template)
+        elif frame.expected is not None:
+            self._distractors.survey_outside(frame, self.region, self.template, self.unseen_s)
         self.frames += 1
         self._history.store(frame.image, None)
         self._proposer.shift(ground_px)
@@ -117,6 +118,8 @@ class Search:
 
     def _predict_region(self, frame: FrameInput, ground_px: Pair) -> None:
         tuning, span_px, unseen_s = self._tuning, self.template.span_px, self.unseen_s
+        self._coast_px_per_s = self._coast_px_per_s * math.exp(-frame.dt_s / tuning.coast_s)
+        centre = self.region.centre + ground_px + frame.dt_s * self._coast_px_per_s
         if frame.expected is not None:
             # The last sightings, of a half-hidden subject, may have misled the ground estimate.
             slack_px = span_px * min(tuning.slack_spans[0] + unseen_s, tuning.slack_spans[1])
@@ -126,12 +129,19 @@ class Search:
             likely_px = tuning.course_spans * span_px + swerve_px_per_s2 * unseen_s**2 / 2
             radius_px = min(frame.expected.radius_px + slack_px, likely_px)
             radius_px += tuning.delay_error_s * math.hypot(*ground_px) / frame.dt_s
-            self.region = SearchRegion(np.array(frame.expected.box.centre), radius_px)
+            centre += tuning.expected_rate * (frame.expected.box.centre - centre)
+            self.region = SearchRegion(centre, radius_px)
         else:
-            self._coast_px_per_s = self._coast_px_per_s * math.exp(-frame.dt_s / tuning.coast_s)
-            centre = self.region.centre + ground_px + frame.dt_s * self._coast_px_per_s
             radius_px = self.region.radius_px + tuning.spread_spans * span_px
             self.region = SearchRegion(centre.clip(0, frame.image.shape[1::-1]), radius_px)
+
+    def _likeliest(self, frame: FrameInput) -> SearchRegion:
+        """The middle of the region. On plain video the middle is no likelier, and it is all."""
+        if frame.expected is None:
+            return self.region
+        tuning, (centre, radius_px) = self._tuning, self.region
+        near_px = min(radius_px, tuning.far_spans * self.template.span_px)
+        return SearchRegion(centre, max(near_px, tuning.likeliest_share * radius_px))
 
     def _matches(
         self, frame: FrameInput, turn: Turn, guess: Pair, ground_px: Pair
@@ -155,7 +165,8 @@ class Search:
             detect(template, guess, size)
         if held is None or not turn.at_guess:
             taken = self._distractors.centres + [match.centre for _, match in tried]
-            match = self._proposer.propose(frame, template, other_size, self.region, taken)
+            region = self._likeliest(frame) if self.frames % WIDE_FRAMES else self.region
+            match = self._proposer.propose(frame, template, other_size, region, taken)
             tried.append((template, match))
             self.place = match.centre
         if self.hint is not None:
@@ -195,8 +206,11 @@ class Search:
     ) -> Candidate:
         """The further off and the longer unseen, the lower the prior odds of a match."""
         tuning = self._tuning
-        far = self._off_spans(match, guess) / tuning.far_spans
-        far += self.unseen_s / (tuning.far_s if frame.expected is None else tuning.guided_far_s)
+        far_spans, far_s = tuning.far_spans, tuning.far_s
+        if frame.expected is not None:
+            likeliest_spans = self._likeliest(frame).radius_px / template.span_px
+            far_spans, far_s = max(far_spans, likeliest_spans), tuning.guided_far_s
+        far = self._off_spans(match, guess) / far_spans + self.unseen_s / far_s
         far = 1.0 if self._verdict is Verdict.CUT else min(far, 1.0)
         log_odds = evidence_of(template, match, frame.image).log_odds
         needed = tuning.near_log_odds + far * (tuning.far_log_odds - tuning.near_log_odds)
@@ -204,6 +218,10 @@ class Search:
         # A subject that used to match very well must match well again.
         if (shortfall := tuning.min_score - template.score(match)) > 0:
             margin = min(margin, 0.0) - shortfall
+        # A speck can be told by where it is, but hardly by its looks.
+        span_px = math.sqrt(self.template.size_in(frame).prod())
+        if self.template.px_per_m and span_px < self._min_span_px * (1 + far):
+            margin = min(margin, 0.0)
         frames = round(tuning.near_frames + far * (tuning.far_frames - tuning.near_frames))
         return Candidate(template, match, log_odds, margin, frames, total_margin=margin)
 
@@ -212,7 +230,7 @@ class Search:
             return False
         image, box = frame.image, candidate.match.box
         if self._history.witness(image, box):
-            self.candidate = None
+            self.candidate = None  # To make way for another.
             return False
         moved = self._has_moved(candidate, frame.dt_s) and not self._history.stood_still(image, box)
         if moved and self.template.is_moving:
@@ -223,8 +241,11 @@ class Search:
         return not self.template.is_moving and (moved or self._verdict is not Verdict.SCENERY)
 
     def _has_moved(self, candidate: Candidate, dt_s: float) -> bool:
-        """A trunk or a post can pass for a person, but it stays where it is."""
+        """A trunk or a post can pass for a person, but neither it nor an oncomer goes their way."""
         tuning, template = self._tuning, self.template
         due_spans = tuning.min_speed_share * template.speed_spans_per_s * dt_s * candidate.frames
         needed_px = max(due_spans, tuning.min_travel_spans) * template.span_px
+        if template.is_moving and self.unseen_s < tuning.turn_back_s:
+            course = template.kinematics.velocity_px_per_s
+            return bool(candidate.travel_px @ course > needed_px * math.hypot(*course))
         return math.hypot(*candidate.travel_px) > needed_px

@@ -67,6 +67,8 @@ class SizeTuning:
 
     min_share: float = 0.8
     max_share: float = 1.5  # A cyclist from the side is this much larger than from behind.
+    stretch: float = 1.15  # Each side keeps within this factor of its mean...
+    stretch_s: float = 3.0  # ...over about this long.
     settle_frames: int = 15  # The usual span is first their mean, and then changes slowly.
     memory_s: float = 60.0
 
@@ -106,6 +108,8 @@ class VerifierTuning:
     cut_similarity: float = 0.5  # Of the ground's colours, when the camera's motion is unknown.
     min_separation: float = 0.3  # Of the trusted colours, in a box that lies still.
     min_peak_share: float = 0.45  # Or of its peak, which a change of light leaves.
+    stall_log_odds: float = 1.0  # Flight. Below it, a subject that was moving must keep going...
+    stall_share: float = 0.4  # ...at this share of its speed.
     trusted_frames: int = 150  # Light and viewpoint change even for a thing that stays put.
     probation_s: float = 2.5  # For this long after a dip, a neighbour may challenge the box...
     challenge_spans: float = 4.0  # ...from this near...
@@ -122,9 +126,11 @@ class HistoryTuning:
     keyframes: int = 3
     min_interval_s: float = 0.4
     apart_spans: float = 1.2  # From where the subject then was.
-    same_overlap: float = 0.15
-    min_likeness: float = 0.8  # The correlation of the box's pixels, then and now.
-    max_change: float = 1.4  # Their difference, as a multiple of that in the surroundings.
+    same_overlap: float = 0.15  # With the subject's box there.
+    # Of the change inside a box to that round it: scenery has under 1, and most subjects over 2.
+    same_change: float = 1.1
+    arrived_change: float = 1.6
+    min_correlation: float = 0.45  # Of the surroundings, or the place has not been found.
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +151,9 @@ class SearchTuning:
     course_spans: float = 2.5  # Flight. The region's first radius round the predicted course.
     swerve_spans_per_s2: float = 0.5  # Flight. How it opens for anyone...
     turn_radps: float = 0.25  # ...and for a fast subject, whom a gentle turn takes far.
+    expected_rate: float = 0.3  # Flight. The expected place jitters with the frames' stamps.
     delay_error_s: float = 0.1  # Flight. While the picture sweeps, the expected place lags.
+    likeliest_share: float = 0.4  # Flight. Of the region's radius.
     size_factors: tuple[float, ...] = (1.0, 0.75, 1.33, 1.0, 0.56, 1.78, 1.0)  # Tried by turns.
     min_score: float = 0.5
     near_log_odds: float = -1.5
@@ -158,6 +166,7 @@ class SearchTuning:
     sure_log_odds: float = 3.5  # Below it, a subject that was moving must be seen to move again...
     min_speed_share: float = 0.4  # ...at this share of its speed...
     min_travel_spans: float = 0.15  # ...and this far.
+    turn_back_s: float = 1.5  # For this long, only travel along its old course counts.
     weak_score: float = 0.35  # A weak candidate is shown as the best guess, and not followed.
     stale_tracklet_frames: int = 15  # In doubt for longer, it is a worse guess than a likely one.
     same_box_overlap: float = 0.4  # A confirmed candidate this near the tracklet continues it.
@@ -172,7 +181,8 @@ class DistractorTuning:
     min_score: float = 0.42
     keep_share: float = 0.75  # Of `min_score`, for one that is already known.
     forget_s: float = 2.0
-    min_interval_s: float = 0.2  # A shorter one would turn noise into velocity.
+    velocity_memory_s: tuple[float, float] = (0.07, 0.25)  # For a new one, and an old one.
+    duplicate_overlap: float = 0.5
     same_overlap: float = 0.05
     survey_spans: float = 8.0
     survey_frames: int = 12

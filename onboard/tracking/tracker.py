@@ -36,7 +36,7 @@ __all__ = ["Expected", "TrackResult", "TrackState", "Tracker", "box_at", "warm_u
 
 IN_DOUBT = 0.38  # The confidence is at least this while tracking, and below it otherwise.
 INTERVAL_FRAMES = 15  # The usual frame interval is the median of this many.
-SKIPPED_FRAME_RATIO = 1.75  # An interval this much longer holds a skipped frame, not jitter.
+SKIPPED_FRAME_RATIO = 1.75  # An interval this much longer holds a skipped frame, if none is short.
 
 
 class TrackResult(NamedTuple):
@@ -136,7 +136,8 @@ class Tracker:
         """Stamps jitter while exposures do not, and a tiny interval would fake a great speed."""
         self._intervals_s.append(dt_s)
         usual_s = statistics.median_high(self._intervals_s)
-        return dt_s if dt_s > SKIPPED_FRAME_RATIO * usual_s else usual_s
+        jitter_s = usual_s - min(self._intervals_s)
+        return dt_s if dt_s > SKIPPED_FRAME_RATIO * usual_s + jitter_s else usual_s
 
     def _follow(self, frame: FrameInput) -> float:
         """One frame in the state TRACKING. Returns the match's score."""

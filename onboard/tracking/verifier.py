@@ -49,6 +49,7 @@ class Verifier:
         # Log odds: this frame's, the checks' running mean, and the weakest link since `_trusted`.
         self._live = self._belief = self._weakest = self._tuning.max_log_odds
         self._trusted = self.templates.first
+        self._sure = self.templates.first  # The recent one, when the subject was last beyond doubt.
         self._on_scenery = self._challenged = 0  # Checks in a row.
         self._probation_s = 0.0  # Left of the time after a dip, in which neighbours may challenge.
 
@@ -77,6 +78,8 @@ class Verifier:
         self._probation_s -= frame.dt_s
         if self._live < tuning.sure_log_odds:
             self._probation_s = tuning.probation_s
+        if self.log_odds >= tuning.sure_log_odds:
+            self._sure = recent
         calm = self._probation_s <= 0
         due = tracklet.frames % (tuning.calm_check_frames if calm else tuning.check_frames) == 0
         if not (due or self._on_scenery):
@@ -127,10 +130,12 @@ class Verifier:
         return evidence(template, peak, tracklet.appearance.colours.sample).log_odds
 
     def _is_scenery(self, image: Image, tracklet: Tracklet) -> bool:
-        """Whether the box lies still on what was there before, or on what the subject has left."""
+        """Whether the box is on what was there before, or on what the subject has left."""
         tuning, trusted = self._tuning, self._trusted
         if elsewhere := self.history.witness(image, tracklet.box):
             self._trusted = min(trusted, elsewhere, key=lambda template: template.frames)
+            return True
+        if self._has_stalled(tracklet):
             return True
         if tracklet.is_moving:
             return False
@@ -139,6 +144,17 @@ class Verifier:
             separation < tuning.min_separation
             and self._peak_of(trusted, tracklet, image) < tuning.min_peak_share * trusted.peak
         )
+
+    def _has_stalled(self, tracklet: Tracklet) -> bool:
+        """A subject may stop, and may change its looks. A box that does both at once has stuck.
+
+        That needs a good measure of the camera's motion, which only flight has.
+        """
+        tuning, course = self._tuning, self._sure.kinematics.velocity_px_per_s
+        if tracklet.px_per_m and self._sure.is_moving and self.log_odds < tuning.stall_log_odds:
+            onward = tracklet.kinematics.velocity_px_per_s @ course
+            return bool(onward < tuning.stall_share * course @ course)
+        return False
 
     def _find_challenger(self, frame: FrameInput, tracklet: Tracklet) -> Match | None:
         """A likelier neighbour with more of the trusted colours. A twin, with as much, is none."""

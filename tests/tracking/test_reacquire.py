@@ -128,3 +128,19 @@ def test_a_fast_subject_that_turns_while_hidden_is_found_far_from_its_course():
         result = tracker.update(scene.frame(*[turned] * (i >= 95)), expected=expected)
     assert result.state == "tracking"
     assert result.box.overlap(turned) > 0.5
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_twin_that_keeps_pace_with_a_fast_subject_is_known_when_that_hides(seed):
+    scene = Scene(seed)
+
+    def shot(i, hidden):
+        """The camera follows both at 6 spans a second."""
+        return scene.frame(twin, *[rider] * (not hidden), pan=(0, 350 - 7 * i))
+
+    rider, twin = box_around(200, 160), box_around(310, 160)
+    tracker, expected = Tracker(shot(0, False), rider), Expected(rider, 150, 30.0, 7.0)
+    for i in range(1, 105):
+        result = tracker.update(shot(i, 40 < i < 95), expected=expected)
+        assert result.state != "tracking" or result.box.overlap(rider) > 0.5
+    assert result.state == "tracking"

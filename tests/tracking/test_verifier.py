@@ -79,3 +79,20 @@ def test_a_trunk_is_not_followed_though_parallax_makes_it_seem_to_move(seed):
     states = [tracker.update(frame, motion=treetops).state for frame in frames]
     assert set(states[:35]) == {"tracking"}
     assert "tracking" not in states[62:]
+
+
+def test_a_twin_riding_just_ahead_does_not_make_the_subject_scenery():
+    scene, frames = Scene(4), range(110)
+    shots = (scene.frame(walking(i), walking(i + 20)) for i in frames)
+    tracker = Tracker(next(shots), walking(0))
+    assert {tracker.update(shot).state for shot in shots} == {"tracking"}
+
+
+def test_the_box_does_not_stretch_faster_than_a_subject_could():
+    """As when its far end catches on the ground."""
+    scene = Scene(3)
+    tracker = Tracker(scene.frame(walking(0)), walking(0))
+    for i in range(1, 90):
+        shown = box_around(*walking(i).centre, 28, np.interp(i, (60, 85), (40, 70)))
+        result = tracker.update(scene.frame(shown), expected=Expected(walking(i), 30, 24.0))
+    assert result.box.h < 52
