@@ -12,7 +12,7 @@ from numba import njit
 from onboard.detection.blobs import RING, SAMPLES, Subtraction
 from onboard.detection.colour_match import REACH, WORST_MATCH, best_shift, nearest_colour_distance
 from onboard.detection.ground_flow import TALLEST, back_flow_at
-from onboard.detection.mixture import PER_SIGMA
+from onboard.detection.mixture_layout import PER_SIGMA
 from onboard.vision.image import Image
 from onboard.vision.simd import (
     LANES,
@@ -109,13 +109,14 @@ class ClassifierSettings(NamedTuple):
 
 
 class History(NamedTuple):
-    """Rings of the recent pictures' planes and back flows."""
+    """Two earlier pictures' planes, and a ring of the recent back flows."""
 
-    pictures: Any
+    last: Image
+    older: Image
     flows: Any
     newest: int
-    long_lag: int  # The picture this many back...
-    long_steps: float  # ...is this many times as old as the last.
+    long_lag: int  # The older picture is this many back...
+    long_steps: float  # ...and this many times as old as the last.
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -221,7 +222,7 @@ def _measure_motion(blob: Any, history: History, settings: FeatureSettings) -> f
     """Find its shift over the ground. Returns the residual of the best match as a still thing."""
     were, costs = np.empty((SAMPLES, 2), np.int32), np.empty((LANES, LANES), np.float32)
     for lag in 1, history.long_lag:
-        earlier = history.pictures[(history.newest - lag) % len(history.pictures)]
+        earlier = history.last if lag == 1 else history.older
         _carry_back(blob.samples, history, lag, were)
         # A subject that the camera follows is far from its ground, but near its old pixels.
         kept_x = blob.samples[SAMPLES // 2, 0] - were[SAMPLES // 2, 0]

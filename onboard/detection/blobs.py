@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from onboard.detection.mixture import PER_SIGMA
+from onboard.detection.mixture_layout import PER_SIGMA
 from onboard.detection.regions import find_regions
 from onboard.vision.image import Image
 
@@ -63,14 +63,20 @@ class Subtraction(NamedTuple):
     noise: float  # The camera's deviation, in grey levels.
 
 
+class _Pixels(NamedTuple):
+    """Of one region, from top to bottom."""
+
+    xs: Any
+    ys: Any
+    distance: Any
+    lit: Any  # Surely foreground, and no shadow.
+
+
 def find_blobs(mask: Image, now: Subtraction, settings: BlobSettings) -> tuple[Blobs, Any]:
     """The largest blobs, and each pixel's label."""
-    labels, pixels, starts = find_regions(mask)
-    areas = starts[1:] - starts[:-1]
-    (large,) = (areas >= settings.least_area_px2).nonzero()
-    chosen = large[(-areas[large]).argsort(kind="stable")[:MAX_BLOBS]]
-    blobs = np.empty(min(2 * len(chosen) + 16, MAX_BLOBS), BLOB)  # With room for those cut apart.
-    return blobs[: _measure_all(blobs, chosen, pixels, starts, now, settings)], labels
+    labels, pixels, ends = find_regions(mask, settings.least_area_px2, MAX_BLOBS)
+    blobs = np.empty(min(2 * len(ends) + 14, MAX_BLOBS), BLOB)  # With room for those cut apart.
+    return blobs[: _measure_all(blobs, pixels, ends, now, settings)], labels
 
 
 @njit(forceinline=True)
@@ -86,34 +92,34 @@ def enclose(box: Any, other: Any) -> None:
         box[axis + 2] = max(box[axis + 2], other[axis + 2])
 
 
-@njit(forceinline=True, _nrt=False)
-def _pixel(pixels: Any, at: int) -> tuple[Any, Any]:
-    """Unsigned indices skip numba's test for negatives."""
-    return np.uint32(pixels[np.uint32(at), 0]), np.uint32(pixels[np.uint32(at), 1])
-
-
 @njit(cache=True, nogil=True)
 def _measure_all(
-    blobs: Any, chosen: Any, pixels: Any, starts: Any, now: Subtraction, settings: BlobSettings
+    blobs: Any, pixels: Any, ends: Any, now: Subtraction, settings: BlobSettings
 ) -> int:
-    """Cut the chosen regions into blobs, and measure each. Returns their count."""
-    distance, shadow, sure_distance = now.distance, now.shadow, settings.sure_sigmas * PER_SIGMA
-    count, heights = 0, np.zeros(distance.shape[1], np.int32)
-    scratch = np.empty_like(pixels)
-    for label in chosen:
-        region = pixels[starts[label] : starts[label + 1]]
+    """Cut the regions into blobs, and measure each. Returns their count."""
+    xs, ys, sure_distance = pixels[0], pixels[1], settings.sure_sigmas * PER_SIGMA
+    distance, lit = np.empty(len(xs), np.uint8), np.empty(len(xs), np.bool_)
+    for i in range(len(xs)):
+        x, y = np.uint32(xs[i]), np.uint32(ys[i])  # Unsigned indices skip the test for negatives.
+        distance[i] = now.distance[y, x]
+        lit[i] = (distance[i] > sure_distance) & (now.shadow[y, x] == 0)
+    count, heights = 0, np.zeros(now.distance.shape[1], np.int32)
+    scratch, counts = np.empty_like(pixels), np.empty(max(now.distance.shape), np.int32)
+    for label in range(1, len(ends)):
+        part = slice(ends[label - 1], ends[label])
+        region = _Pixels(xs[part], ys[part], distance[part], lit[part])
         left, right = len(heights), 0
-        for i in range(len(region)):
-            x, y = _pixel(region, i)
-            heights[x] += (distance[y, x] > sure_distance) & (shadow[y, x] == 0)
+        for i, x in enumerate(region.xs):
+            heights[np.uint32(x)] += region.lit[i]
             left, right = min(left, x), max(right, x + 1)
         start = left
         while start < right and count < len(blobs):
             blob, end = blobs[count], _next_neck(heights, start, right, settings)
             blob.label, blob.outer_box[0], blob.outer_box[2] = label, start, end
-            body, rim_distance = _find_body(blob, region, now, scratch, settings)
+            size, rim_distance = _find_body(blob, region, scratch, settings)
+            body = scratch[0][:size], scratch[1][:size]
             _measure_body(blob, body, now.planes)
-            _fit_box(blob, region, body, distance, rim_distance, settings.least_edge_share)
+            _fit_box(blob, region, body[0], rim_distance, counts, settings.least_edge_share)
             start, count = end, count + 1
         heights[left:right] = 0
     return count
@@ -140,43 +146,44 @@ def _next_neck(heights: Any, start: int, end: int, settings: BlobSettings) -> in
     return end
 
 
-@njit(forceinline=True, error_model="numpy")
-def _find_body(
-    blob: Any, region: Any, now: Subtraction, scratch: Any, settings: BlobSettings
-) -> tuple[Any, int]:
-    """Measure the region within the blob's columns.
+@njit(forceinline=True, _nrt=False, error_model="numpy")
+def _find_body(blob: Any, region: _Pixels, body: Any, settings: BlobSettings) -> tuple[Any, int]:
+    """Measure the region within the blob's columns, and list what is neither rim nor shadow.
 
-    Returns its pixels that are neither rim nor shadow, and the distance that marks the rim.
+    Returns how many pixels that is, and the distance that marks the rim.
     """
-    distance, shadow, sure_distance = now.distance, now.shadow, settings.sure_sigmas * PER_SIGMA
+    (xs, ys, distance, lit), sure_distance = region, settings.sure_sigmas * PER_SIGMA
     start, end = blob.outer_box[0], blob.outer_box[2]
-    area = sure = lit = total = 0
-    top, bottom = distance.shape[0], 0
-    for i in range(len(region)):
-        x, y = _pixel(region, i)
-        if start <= x < end:
-            area, total, top, bottom = area + 1, total + distance[y, x], min(top, y), y + 1
-            sure += distance[y, x] > sure_distance
-            lit += (distance[y, x] > sure_distance) & (shadow[y, x] == 0)
-    blob.outer_box[1], blob.outer_box[3] = top, bottom
+    area = sure_area = lit_area = total = 0
+    for i in range(len(xs)):  # With no branches, which noise defeats.
+        inside = (start <= xs[i]) & (xs[i] < end)
+        area, total = area + inside, total + inside * distance[i]
+        sure_area += inside & (distance[i] > sure_distance)
+        lit_area += inside & lit[i]
+    first, last = 0, len(xs) - 1
+    while not start <= xs[first] < end:
+        first += 1
+    while not start <= xs[last] < end:
+        last -= 1
+    blob.outer_box[1], blob.outer_box[3] = ys[first], ys[last] + 1
     blob.area, blob.sigmas = area, total / area / PER_SIGMA
 
-    count, faint = 0, sure < settings.least_sure_px2
-    dark = lit < settings.least_lit_share * sure
-    for i in range(len(region)):
-        x, y = _pixel(region, i)
-        solid = (distance[y, x] > sure_distance) & (dark | (shadow[y, x] == 0))
-        scratch[count, 0], scratch[count, 1] = x, y  # Kept without a branch, which noise defeats.
-        count += (start <= x) & (x < end) & (solid | faint)
-    return scratch[:count], -1 if faint else sure_distance
+    rim_distance = -1 if sure_area < settings.least_sure_px2 else sure_distance
+    shade_counts = rim_distance < 0 or lit_area < settings.least_lit_share * sure_area
+    count = np.uint64(0)
+    for i in range(len(xs)):
+        body[0, count], body[1, count] = xs[i], ys[i]
+        solid = lit[i] | (shade_counts & (distance[i] > rim_distance))
+        count += np.uint64((start <= xs[i]) & (xs[i] < end) & solid)
+    return np.int64(count), rim_distance
 
 
 @njit(forceinline=True, _nrt=False, error_model="numpy")
-def _measure_body(blob: Any, body: Any, planes: Image) -> None:
+def _measure_body(blob: Any, body: tuple[Any, Any], planes: Image) -> None:
     """Its elongation, from second moments, and a sample of its pixels."""
-    count, sum_x, sum_y, xx, xy, yy = len(body), 0, 0, 0, 0, 0
+    (xs, ys), count, sum_x, sum_y, xx, xy, yy = body, len(body[0]), 0, 0, 0, 0, 0
     for i in range(count):
-        x, y = int(body[i, 0]), int(body[i, 1])
+        x, y = int(xs[i]), int(ys[i])
         sum_x, sum_y, xx, xy, yy = sum_x + x, sum_y + y, xx + x * x, xy + x * y, yy + y * y
     blur = 0.5**2  # Half a pixel, so that a line has a width.
     wide, tall = (xx - sum_x**2 / count) / count + blur, (yy - sum_y**2 / count) / count + blur
@@ -185,40 +192,41 @@ def _measure_body(blob: Any, body: Any, planes: Image) -> None:
     for half in range(2):
         luma = red = blue = 0
         for sample in range(half * SAMPLES // 2, (half + 1) * SAMPLES // 2):
-            x, y = _pixel(body, int(_SAMPLED_AT[sample] * count))
-            colour = planes[0, y, x], planes[1, y, x], planes[2, y, x]
-            blob.samples[sample, 0], blob.samples[sample, 1] = x, y
+            at = np.uint32(_SAMPLED_AT[sample] * count)
+            u, v = np.uint32(xs[at]), np.uint32(ys[at])
+            colour = planes[0, v, u], planes[1, v, u], planes[2, v, u]
+            blob.samples[sample, 0], blob.samples[sample, 1] = u, v
             blob.colours[sample, 0], blob.colours[sample, 1], blob.colours[sample, 2] = colour
             luma, red, blue = luma + colour[0], red + colour[1], blue + colour[2]
         for plane, total in enumerate((luma, red, blue)):
             blob.half_colours[half, plane] = total * (2 / SAMPLES)
 
 
-@njit(cache=True, nogil=True)
+@njit(forceinline=True, _nrt=False)
 def _fit_box(
-    blob: Any, region: Any, body: Any, distance: Image, rim_distance: int, least_share: float
+    blob: Any, region: _Pixels, body_xs: Any, rim_distance: int, counts: Any, least_share: float
 ) -> None:
     """Thin strands at the sides are shadow or spray. Shade above or below the body is clothing."""
-    start, top = blob.outer_box[0], blob.outer_box[1]
-    columns = np.zeros(blob.outer_box[2] - start, np.int32)
-    for i in range(len(body)):
-        columns[_pixel(body, i)[0] - start] += 1
-    left, right = _without_thin_ends(columns, least_share)
-    rows = np.zeros(blob.outer_box[3] - top, np.int32)
-    for i in range(len(region)):
-        x, y = _pixel(region, i)
-        if left <= x - start < right:
-            rows[y - top] += distance[y, x] > rim_distance
-    first, last = _without_thin_ends(rows, least_share)
-    blob.box[0], blob.box[2] = start + left, start + right
-    blob.box[1], blob.box[3] = top + first, top + last
+    start, top, end, bottom = blob.outer_box
+    counts[start:end] = 0
+    for x in body_xs:
+        counts[np.uint32(x)] += 1
+    left, right = _without_thin_ends(counts, start, end, least_share)
+    counts[top:bottom] = 0
+    for i, x in enumerate(region.xs):
+        inside = (left <= x) & (x < right)
+        counts[np.uint32(region.ys[i])] += inside & (region.distance[i] > rim_distance)
+    blob.box[0], blob.box[2] = left, right
+    blob.box[1], blob.box[3] = _without_thin_ends(counts, top, bottom, least_share)
 
 
-@njit(forceinline=True)
-def _without_thin_ends(counts: Any, least_share: float) -> tuple[int, int]:
-    start, end, least = 0, len(counts), least_share * counts.max()
-    while counts[start] < least:
+@njit(forceinline=True, _nrt=False)
+def _without_thin_ends(counts: Any, start: int, end: int, least_share: float) -> tuple[int, int]:
+    most = 0
+    for count in counts[start:end]:
+        most = max(most, count)
+    while counts[start] < least_share * most:
         start += 1
-    while counts[end - 1] < least:
+    while counts[end - 1] < least_share * most:
         end -= 1
     return start, end

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from onboard.detection.mixture import CHROMA_GAIN
+from onboard.detection.mixture_layout import CHROMA_GAIN
 from onboard.vision.image import Image
 from onboard.vision.linalg import clamp
 from onboard.vision.simd import (

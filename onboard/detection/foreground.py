@@ -9,9 +9,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from onboard.detection.ground_flow import cell_centres
-from onboard.detection.mixture import COLOUR_UNIT, MatchSettings, Mixture, MixtureSettings, Y
+from onboard.detection.mixture import MatchSettings, Mixture, MixtureSettings
+from onboard.detection.mixture_layout import COLOUR_UNIT, Y
 from onboard.vision.image import Image
 from onboard.vision.simd import LANES
+
+QUANTILE_BITS = 20
 
 
 class ForegroundSettings(NamedTuple):
@@ -25,15 +28,6 @@ class ForegroundSettings(NamedTuple):
     least_move_px: float = 0.15  # Each move blurs the model, so small ones wait and add up.
     pending_fade: float = 0.95  # Or the errors of measuring a still camera would add up too.
     match: MatchSettings = MatchSettings()
-
-
-def fill_ycrcb_planes(picture: Image, planes: Image) -> Image:
-    """Returns `planes`. A grey picture gets neutral Cr and Cb."""
-    if picture.ndim == 2:
-        planes[0], planes[1:] = picture, 128
-    else:
-        cv2.split(cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb), list(planes))
-    return planes
 
 
 class Foreground:
@@ -65,13 +59,38 @@ class Foreground:
         before, now = _sample(luma, self.mixture.gaussians(), self._pending_flow, levels)
         if len(now) < settings.least_samples:
             return 1.0
-        residuals = np.abs(now - np.sort(now / before)[len(now) // 2] * before)
-        lower_quartile, _, upper_quartile = np.sort(residuals)[len(now) // 4 :: len(now) // 4][:3]
-        self.noise = hypot(
-            settings.least_noise_levels, settings.noise_per_quartile * lower_quartile
-        )
-        agree = (residuals <= upper_quartile).astype(np.float32)
-        return float(now.dot(agree) / before.dot(agree))
+        gain, quartile = _fit_gain(before, now)
+        self.noise = hypot(settings.least_noise_levels, settings.noise_per_quartile * quartile)
+        return gain
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _fit_gain(before: Any, now: Any) -> tuple[float, float]:
+    """The ratio of the pairs that agree with the median one, and the lower quartile of misfits."""
+    work = np.empty_like(now)
+    for i in range(len(now)):
+        work[i] = now[i] / before[i]
+    median = _quantile(work, 0.5)
+    for i in range(len(now)):
+        work[i] = abs(now[i] - median * before[i])
+    upper_quartile, sum_now, sum_before = _quantile(work, 0.75), 0.0, 0.0
+    for i in range(len(now)):
+        agrees = work[i] <= upper_quartile
+        sum_now, sum_before = sum_now + agrees * now[i], sum_before + agrees * before[i]
+    return sum_now / sum_before, _quantile(work, 0.25)
+
+
+@njit(_nrt=False)
+def _quantile(values: Any, share: float) -> Any:
+    """Of values from 0 to 256, by bisection: counting has no branches, unlike a sort."""
+    bound = step = np.float32(256)
+    for _ in range(QUANTILE_BITS):
+        step, count = step * np.float32(0.5), np.int32(0)
+        for i in range(len(values)):
+            count = np.int32(count + (values[i] <= bound - step))
+        if count > share * len(values):
+            bound -= step
+    return bound
 
 
 @njit(cache=True, nogil=True)
@@ -92,4 +111,4 @@ def _sample(luma: Image, gaussians: Any, back_flow: Any, levels: tuple[int, int]
         before = gaussians[v, 0, Y, u] / COLOUR_UNIT
         if min(before, now) > levels[0] and max(before, now) < levels[1]:
             pairs[0, count], pairs[1, count], count = before, now, count + 1
-    return pairs[:, :count]
+    return pairs[0][:count], pairs[1][:count]

@@ -7,7 +7,7 @@ from numba import njit
 
 from onboard.detection.blobs import SAMPLES, Subtraction
 from onboard.detection.colour_match import nearest_colour_distance
-from onboard.detection.mixture import COLOUR_UNIT
+from onboard.detection.mixture_layout import COLOUR_UNIT, FIELDS, WEIGHT
 from onboard.vision.image import Image
 
 
@@ -42,8 +42,21 @@ def remove_ghosts(
                 if labels[y, x] != blob.label or change >= settings.steady_sigmas * now.noise:
                     continue
                 if share > settings.whole_share or _is_ghost(x, y, blob.ring, now, model, settings):
-                    for plane in range(3):
-                        model[y, 0, plane, x] = planes[plane, y, x] * COLOUR_UNIT
+                    _admit(x, y, planes, model)
+
+
+@njit(forceinline=True)
+def _admit(x: int, y: int, planes: Image, model: Any) -> None:
+    """Make the pixel's colour background, beside the old one, which fades unless it is seen again.
+
+    A plain vehicle can pass for a ghost, and must not take the true background with it.
+    """
+    half = (model[y, 0, WEIGHT, x] + model[y, 1, WEIGHT, x]) // 2
+    for field in range(FIELDS):
+        model[y, 1, field, x] = model[y, 0, field, x]
+    model[y, 0, WEIGHT, x] = model[y, 1, WEIGHT, x] = half
+    for plane in range(3):
+        model[y, 0, plane, x] = planes[plane, y, x] * COLOUR_UNIT
 
 
 @njit(forceinline=True)

@@ -6,8 +6,8 @@ near enough, or else replaces the last. With the learning rate a:
     all      w += a (matched - w)
     matched  mean += r (x - mean),  variance += r (|x - mean|² - variance),  r = max(a / w, drift)
 
-OpenCV's cannot be warped, so this is our own. It is kept in 16-bit fixed point, and all but its
-variances are worked on so, which halves both the memory traffic and the instructions.
+OpenCV's cannot be warped, so this is our own. It is kept in 16-bit fixed point, and but for its
+divisions is worked on so, which halves both the memory traffic and the instructions.
 """
 
 from dataclasses import astuple, dataclass
@@ -19,6 +19,27 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from onboard.detection.mixture_layout import (
+    CB,
+    CHROMA_GAIN,
+    COLOUR_UNIT,
+    CR,
+    FIELDS,
+    PER_SIGMA,
+    PITCH,
+    VARIANCE,
+    VARIANCE_UNIT,
+    WEIGHT,
+    Y,
+)
+from onboard.detection.mixture_warp import (
+    SHIFT_ROWS,
+    SPARE_ROWS,
+    Warp,
+    cell_flows,
+    squared_gradient,
+    warp_row,
+)
 from onboard.errors import InputError
 from onboard.vision.downsample import MOST_COLUMNS
 from onboard.vision.image import Image
@@ -32,8 +53,6 @@ from onboard.vision.simd import (
     any_of,
     as_floats,
     as_words,
-    between,
-    lane_numbers,
     load,
     load_words,
     maximum,
@@ -46,28 +65,16 @@ from onboard.vision.simd import (
     words,
 )
 
-PER_SIGMA = 16  # A distance of one deviation, as stored.
-CHROMA_GAIN = 2  # Colour is less noisy than brightness, and light changes it less.
 MOST_SIGMAS = 15.9  # What a byte can hold.
 GOLDEN_SHARE = 0.618034  # Its multiples spread evenly between whole numbers.
-
-Y, CR, CB, VARIANCE, WEIGHT, FIELDS = range(6)
-COLOUR_UNIT, VARIANCE_UNIT = 128, 16  # A weight's is `WORD_ONE`.
 GREY = 128 * COLOUR_UNIT  # The Cr and Cb of no colour.
-HALF = WORD_ONE // 2
-_ALONG = (np.arange(1 - LANES, LANES, 2) * WORD_ONE // LANES).astype(
-    np.int16
-)  # A cell, from -1 to 1.
-# From one field's row to the next. As a constant, it spares the kernel most of its addressing.
-PITCH = MOST_COLUMNS + 2 * LANES
-SPARE_ROWS = 2  # Taps that fall off the picture still read inside the array.
-FINE_SIGMA = 256  # A deviation, while Gaussians are compared.
-# Where a line of the picture keeps its working values, after its three colours. `UNCOUNTED` is the
-# weight that has yet to be counted as background, and `NEAREST` the distance from that so far.
-GRADIENT, RATE, UNMATCHED, UNCOUNTED, NEAREST, LINE_SIZE = range(3 * PITCH, 9 * PITCH, PITCH)
-# A carried model is rewritten this many rows up, then down, over rows that have just been read
-# and so are still in the cache. It is also the most that the picture may move in one step.
-SHIFT_ROWS = 48
+# While Gaussians are compared: a deviation, and a grey level squared.
+FINE_SIGMA, SQUARE_UNIT = 256, (2 * COLOUR_UNIT) ** 2 // WORD_ONE
+# Where a line of the picture keeps its working values. `FLOOR` is the variance that noise and
+# misalignment add, `UNCOUNTED` the weight that has yet to be counted as background, and `NEAREST`
+# the distance from that so far.
+FLOOR, RATE, UNMATCHED, UNCOUNTED, NEAREST, COLOUR = range(0, 6 * PITCH, PITCH)
+LINE_SIZE = COLOUR + 3 * PITCH
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,16 +113,6 @@ class MatchSettings(NamedTuple):
     relearn_steps: float = 0.3  # ...the model's age is cut to this over the change.
 
 
-class _Warp(NamedTuple):
-    """Where one step reads the model and writes it."""
-
-    start: int
-    new_start: int
-    back_flow: NDArray[np.float32]  # Empty for a still camera.
-    dither: float  # Rounding at a new place each time is right on average.
-    fields: tuple[int, ...]  # Its length is compiled in, which unrolls the loops over it.
-
-
 class _Learning(NamedTuple):
     """How one step learns, in the model's units. Rates are for this step, and not for a second."""
 
@@ -124,8 +121,8 @@ class _Learning(NamedTuple):
     least_follow: float  # The drift rate, over the learning rate.
     background_share: int
     gain_change: int
-    noise_variance: float
-    slip_variance: float  # For each unit of `_squared_gradient`.
+    noise_variance: int
+    slip_variance: int  # A factor of `squared_gradient`.
     match_distance: int
     new_variance: int
     darkest_shadow: int
@@ -180,7 +177,7 @@ class Mixture:
             self._age = min(self._age, max(self._match.relearn_steps / abs(gain - 1), 1))
         if back_flow is not None:
             self._start = (2 * SPARE_ROWS + SHIFT_ROWS) * self._row - start
-        warp = _Warp(
+        warp = Warp(
             start=start,
             new_start=self._start,
             back_flow=np.empty((0, 0, 2), np.float32) if back_flow is None else back_flow,
@@ -198,8 +195,8 @@ class Mixture:
             least_follow=-expm1(-settings.drift_rate_per_s * dt_s) / rate,
             background_share=_factor(settings.background_share),
             gain_change=_factor(gain - 1),
-            noise_variance=float(noise**2 * VARIANCE_UNIT),
-            slip_variance=(match.slip_px / 2 / COLOUR_UNIT) ** 2 * WORD_ONE * VARIANCE_UNIT,
+            noise_variance=clamp(round(noise**2 * SQUARE_UNIT), 1, WORD_ONE - 1),
+            slip_variance=_factor(match.slip_px**2),
             match_distance=round(match.match_sigmas * FINE_SIGMA),
             new_variance=min(round(match.new_sigma_levels**2 * VARIANCE_UNIT), WORD_ONE - 1),
             darkest_shadow=_factor(match.darkest_shadow),
@@ -215,7 +212,7 @@ class Mixture:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _update(
-    model: Any, warp: _Warp, learning: _Learning, planes: Image, held: Image, out: tuple[Any, Any]
+    model: Any, warp: Warp, learning: _Learning, planes: Image, held: Image, out: tuple[Any, Any]
 ) -> None:
     """Warp, learn and rank the model, and fill `out`: the distance and the shadow.
 
@@ -225,7 +222,8 @@ def _update(
     """
     (_, height, width), (distance, shadow) = planes.shape, out
     fields, downward = len(warp.fields), warp.new_start <= warp.start
-    gaussians, stride, slopes = fields // FIELDS, fields * PITCH, _slopes(warp.back_flow)
+    gaussians, stride = fields // FIELDS, fields * PITCH
+    flows = cell_flows(warp.back_flow, height)
     line, runs = (
         aligned(LINE_SIZE, np.int16),
         np.empty((gaussians + 1, width // WORDS + 1), np.int64),
@@ -235,28 +233,30 @@ def _update(
         y = row if downward else height - 1 - row
         home = warp.new_start + y * stride
         if len(warp.back_flow):
-            _warp_row(model, warp, slopes, (height, width), y, line)
+            warp_row(model, warp, flows, (height, width), y, line)
         else:
             for x in range(0, width, LANES):
-                store(line, GRADIENT + x, _squared_gradient(model, home + x, stride))
-        # The processor cannot foresee so many short streams, and waiting doubles the cost.
+                store(line, FLOOR + x, squared_gradient(model, home + x, stride))
         ahead = warp.start + (y + (6 if downward else -6)) * stride
         for x in range(0, width, WORDS):
-            if x % (2 * LANES) == 0:
-                for field in range(fields):
-                    prefetch(model, ahead + x + field * PITCH)
             pixel = y * width + x
             for plane in range(3):
                 colour = load_words(planes, pixel + plane * height * width, WORDS) * COLOUR_UNIT
-                store(line, plane * PITCH + x, colour)
+                store(line, COLOUR + plane * PITCH + x, colour)
+            slip = scaled(load_words(line, FLOOR + x, WORDS), learning.slip_variance)
+            store(line, FLOOR + x, slip + learning.noise_variance)
             rate = where(load_words(held, pixel, WORDS), learning.held_rate, learning.rate)
             _fade(model, home, gaussians, line, x, rate, learning)
-            shaded = _is_shadow(_colour(line, x), _colour(model, home + x), learning)
+            shaded = _is_shadow(_colour(line, COLOUR + x), _colour(model, home + x), learning)
             store(shadow, pixel, where(shaded, 255, 0))
         for k in range(gaussians):
             count, listed, left = np.uint64(0), runs[k], runs[k + 1]
             for i in range(counts[k]):
                 x = left[count] = listed[i]
+                # The processor cannot foresee so many short streams. They load meanwhile.
+                if k == 0 and x % (2 * LANES) == 0:
+                    for field in range(fields):
+                        prefetch(model, ahead + x + field * PITCH)
                 at = home + k * FIELDS * PITCH + x
                 count += np.uint64(_learn(model, at, line, x, learning))
             counts[k + 1] = count
@@ -267,119 +267,16 @@ def _update(
         for k in range(gaussians - 1, 0, -1):
             for i in range(counts[k]):
                 x = runs[k, i]
-                _rank(model, home + k * FIELDS * PITCH + x, _floor(line, x, learning))
+                _rank(model, home + k * FIELDS * PITCH + x, load_words(line, FLOOR + x, WORDS))
         for x in range(0, width, LANES):
             sigmas = scaled(load_words(line, NEAREST + x), PER_SIGMA * WORD_ONE // FINE_SIGMA)
             store(distance, y * width + x, sigmas)
-
-
-@njit(error_model="numpy")
-def _slopes(flow: Any) -> Any:
-    """How much the flow grows across each cell, in `HALF`s of a pixel."""
-    (rows, columns, _), slopes = flow.shape, np.empty(flow.shape, np.int16)
-    for row in range(rows):
-        for column in range(columns):
-            left, right = max(column - 1, 0), min(column + 1, columns - 1)
-            for axis in range(2):
-                growth = (flow[row, right, axis] - flow[row, left, axis]) / (right - left)
-                slopes[row, column, axis] = clamp(growth * HALF, 1.0 - WORD_ONE, WORD_ONE - 1.0)
-    return slopes
-
-
-@njit(forceinline=True, _nrt=False, error_model="numpy")
-def _warp_row(
-    model: Any, warp: _Warp, slopes: Any, shape: tuple[int, int], y: int, line: Any
-) -> None:
-    """Bring each cell's Gaussians from where they were: means smoothly, the rest whole."""
-    (height, width), flow, fields = shape, warp.back_flow, len(warp.fields)
-    stride, place = fields * PITCH, (y - (LANES - 1) / 2) / LANES
-    row = clamp(int(place), 0, len(flow) - 2)
-    upper, lower, below = flow[row], flow[row + 1], np.float32(place - row)
-    growth, dither = slopes[row], int(warp.dither * WORD_ONE)
-    for column in range(len(upper)):
-        x, dx, dy = column * LANES, upper[column, 0], upper[column, 1]
-        dx, dy = dx + below * (lower[column, 0] - dx), dy + below * (lower[column, 1] - dy)
-        home = warp.new_start + y * stride + x
-        x0, across = divmod(x * WORD_ONE + int(dx * np.float32(WORD_ONE)), WORD_ONE)
-        y0, down = divmod(y * WORD_ONE + int(dy * np.float32(WORD_ONE)), WORD_ONE)
-        if not (-LANES <= x0 < width and 0 <= y0 < height and abs(y0 - y) < SHIFT_ROWS - 3):
-            for field in range(fields):
-                store(model, home + field * PITCH, words(0))
-            store(line, GRADIENT + x, words(0))
-            continue
-        nearest_x = x0 + (across + dither) // WORD_ONE
-        nearest_y = min(y0 + (down + dither) // WORD_ONE, height - 1)
-        source, nearest = warp.start + y0 * stride + x0, warp.start + nearest_y * stride + nearest_x
-        for lane in range(0, LANES, WORDS):
-            sideways = _cubic(across, growth[column, 0], lane)
-            upright = _cubic(down, growth[column, 1], lane)
-            for at in range(lane, VARIANCE * PITCH, PITCH):
-                first = _column(model, source + at - 1, stride, upright)
-                fourth = _column(model, source + at + 2, stride, upright)
-                second, third = between(first, fourth)
-                store(model, home + at, _weighted((first, second, third, fourth), sideways))
-        for at in range(VARIANCE * PITCH, stride, PITCH):
-            store(model, home + at, load_words(model, nearest + at))
-        store(line, GRADIENT + x, _squared_gradient(model, nearest, stride))
-        if not (0 < x0 < width - LANES - 1 and 0 < y0 < height - 2):
-            # Where taps left the picture, take the nearest pixel. Beyond it, know nothing.
-            xs = as_words(lane_numbers())
-            clear = (xs + x0 > 0) & (xs + x0 < (width - 2 if 0 < y0 < height - 2 else 0))
-            inside = (xs + nearest_x > -1) & (xs + nearest_x < width)
-            for at in range(0, stride, PITCH):
-                whole, smooth = load_words(model, nearest + at), load_words(model, home + at)
-                mended = where(clear, smooth, whole) if at < VARIANCE * PITCH else inside & whole
-                store(model, home + at, mended)
-
-
-@njit(forceinline=True, _nrt=False)
-def _cubic(middle: int, growth: int, lane: int) -> Any:
-    """Catmull-Rom weights. Linear ones would blur the model a little more with every frame.
-
-    A cell's middle lies `middle / WORD_ONE` past its second tap.
-    """
-    # From half way. The whole cell shares its taps, so its ends may reach a little beyond them.
-    u = scaled(load_words(_ALONG, lane, WORDS), growth) + (middle - HALF)
-    u = minimum(maximum(u, -3 * HALF // 2), 3 * HALF // 2)
-    bow = scaled(scaled(u, u), HALF) - HALF // 4
-    even, odd = scaled(bow, HALF), scaled(bow, u)
-    first, fourth = even - odd, even + odd
-    lean = u + first - fourth - fourth
-    return first, HALF - bow - lean, HALF + lean, fourth
-
-
-@njit(forceinline=True, _nrt=False)
-def _weighted(values: Any, weights: Any) -> Any:
-    """The negative weights come first, or a bright sum would saturate on the way."""
-    outer = scaled(values[0], weights[0]) + scaled(values[3], weights[3])
-    return outer + scaled(values[1], weights[1]) + scaled(values[2], weights[2])
-
-
-@njit(forceinline=True, _nrt=False)
-def _column(model: Any, at: int, stride: int, weights: Any) -> Any:
-    above, upper = load_words(model, at - stride, WORDS), load_words(model, at, WORDS)
-    lower, below = load_words(model, at + stride, WORDS), load_words(model, at + 2 * stride, WORDS)
-    return _weighted((above, upper, lower, below), weights)
-
-
-@njit(forceinline=True, _nrt=False)
-def _squared_gradient(model: Any, at: int, stride: int) -> Any:
-    """Of the background's brightness, over two pixels."""
-    across = maximum(load_words(model, at + 1) - load_words(model, at - 1), 1 - WORD_ONE)
-    down = maximum(load_words(model, at + stride) - load_words(model, at - stride), 1 - WORD_ONE)
-    return scaled(across, across) + scaled(down, down)
 
 
 @njit(forceinline=True, _nrt=False)
 def _colour(rows: Any, at: int) -> Any:
     red, blue = load_words(rows, at + CR * PITCH, WORDS), load_words(rows, at + CB * PITCH, WORDS)
     return load_words(rows, at, WORDS), red, blue
-
-
-@njit(forceinline=True, _nrt=False)
-def _floor(line: Any, x: int, learning: _Learning) -> Any:
-    """The variance that noise and misalignment add."""
-    return load(line, GRADIENT + x, WORDS) * learning.slip_variance + learning.noise_variance
 
 
 @njit(forceinline=True, _nrt=False)
@@ -415,15 +312,31 @@ def _is_shadow(colour: Any, mean: Any, learning: _Learning) -> Any:
 
 
 @njit(forceinline=True, _nrt=False)
+def _square(offset: Any, gain: int) -> Any:
+    """Of a difference of colours times the gain. It saturates at 128 levels."""
+    doubled = minimum(absolute(offset), (WORD_ONE - 1) // (2 * gain)) * (2 * gain)
+    return scaled(doubled, doubled)
+
+
+@njit(forceinline=True, _nrt=False)
+def _spread(variance: Any, floor: Any) -> Any:
+    """All the variance that a colour is judged by, as floats."""
+    return as_floats(scaled(variance, WORD_ONE * SQUARE_UNIT // VARIANCE_UNIT) + floor)
+
+
+@njit(forceinline=True, _nrt=False)
 def _learn(model: Any, at: int, line: Any, x: int, learning: _Learning) -> bool:
     """Compare one Gaussian with the colours, and learn those that match. Is the next one needed?"""
-    (luma, red, blue), mean = _colour(line, x), _colour(model, at)
+    (luma, red, blue), mean = _colour(line, COLOUR + x), _colour(model, at)
     offsets = luma - mean[Y], red - mean[CR], blue - mean[CB]
-    off_y, off_r, off_b = as_floats(offsets[Y]), as_floats(offsets[CR]), as_floats(offsets[CB])
-    squared = off_y * off_y + (off_r * off_r + off_b * off_b) * CHROMA_GAIN**2
-    squared *= VARIANCE_UNIT / COLOUR_UNIT**2
-    variance = load(model, at + VARIANCE * PITCH, WORDS)
-    sigmas = as_words(sqrt(squared / (variance + _floor(line, x, learning))) * FINE_SIGMA)
+    squared = (
+        _square(offsets[Y], 1)
+        + _square(offsets[CR], CHROMA_GAIN)
+        + _square(offsets[CB], CHROMA_GAIN)
+    )
+    variance = load_words(model, at + VARIANCE * PITCH, WORDS)
+    spread = _spread(variance, load_words(line, FLOOR + x, WORDS))
+    sigmas = as_words(sqrt(as_floats(squared) / spread) * FINE_SIGMA)
     uncounted, nearest = (
         load_words(line, UNCOUNTED + x, WORDS),
         load_words(line, NEAREST + x, WORDS),
@@ -433,14 +346,14 @@ def _learn(model: Any, at: int, line: Any, x: int, learning: _Learning) -> bool:
     # What a match would teach does not wait for the distance, so the two divisions overlap.
     old, rate = load_words(model, at + WEIGHT * PITCH, WORDS), load_words(line, RATE + x, WORDS)
     follow = as_floats(rate) * maximum(WORD_ONE / as_floats(old + rate), learning.least_follow)
-    spread = as_words(variance + 0.5 + follow * (squared - variance) * (1 / WORD_ONE))
     unmatched = load_words(line, UNMATCHED + x, WORDS)
     matched = (sigmas < learning.match_distance) & (old > 0) & (unmatched > 0)
+    share = matched & as_words(follow)
     for field in range(VARIANCE):
-        change = scaled(offsets[field], matched & as_words(follow))
-        store(model, at + field * PITCH, mean[field] + change)
-    unchanged = load_words(model, at + VARIANCE * PITCH, WORDS)
-    store(model, at + VARIANCE * PITCH, where(matched, spread, unchanged))
+        store(model, at + field * PITCH, mean[field] + scaled(offsets[field], share))
+    finer = VARIANCE_UNIT // SQUARE_UNIT
+    excess = minimum(squared, (WORD_ONE - 1) // finer) * finer - variance
+    store(model, at + VARIANCE * PITCH, variance + scaled(excess, share))
     store(model, at + WEIGHT * PITCH, old + (matched & rate))
     unmatched, uncounted = where(matched, 0, unmatched), uncounted - old
     store(line, UNMATCHED + x, unmatched)
@@ -452,7 +365,7 @@ def _learn(model: Any, at: int, line: Any, x: int, learning: _Learning) -> bool:
 def _replace(model: Any, at: int, line: Any, x: int, learning: _Learning) -> None:
     """A colour that nothing matched replaces this Gaussian."""
     unmatched, rate = load_words(line, UNMATCHED + x, WORDS), load_words(line, RATE + x, WORDS)
-    new = (*_colour(line, x), words(learning.new_variance, WORDS), rate)
+    new = (*_colour(line, COLOUR + x), words(learning.new_variance, WORDS), rate)
     for field in range(FIELDS):
         old = load_words(model, at + field * PITCH, WORDS)
         store(model, at + field * PITCH, where(unmatched, new[field], old))
@@ -463,8 +376,8 @@ def _rank(model: Any, at: int, floor: Any) -> None:
     """Swap a Gaussian with the one above, where it has the greater weight over deviation."""
     above = at - FIELDS * PITCH
     mine, its = load(model, at + WEIGHT * PITCH, WORDS), load(model, above + WEIGHT * PITCH, WORDS)
-    my_variance = load(model, at + VARIANCE * PITCH, WORDS) + floor
-    its_variance = load(model, above + VARIANCE * PITCH, WORDS) + floor
+    my_variance = _spread(load_words(model, at + VARIANCE * PITCH, WORDS), floor)
+    its_variance = _spread(load_words(model, above + VARIANCE * PITCH, WORDS), floor)
     rises = mine * mine * its_variance > its * its * my_variance
     if any_of(rises):
         for field in range(0, FIELDS * PITCH, PITCH):

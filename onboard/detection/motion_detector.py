@@ -26,8 +26,9 @@ from onboard.detection.settings import (
 from onboard.detection.silhouettes import silhouette_boxes, silhouettes
 from onboard.errors import InputError
 from onboard.vision.camera_motion import CameraMotion, CameraMotionEstimator
-from onboard.vision.downsample import picture_shape, small_picture
+from onboard.vision.downsample import picture_shape
 from onboard.vision.image import USUAL_DT_S, Box, Image
+from onboard.vision.planes import small_planes
 
 SCORE_SCALE = 3.0  # `Mover.score` is the logistic function of the track score over this.
 
@@ -59,6 +60,7 @@ class MotionDetector:
         self._flow: GroundFlow | None = None  # Since the last search...
         self._unseen_s = 0.0  # ...which was this long ago.
         self._passed_over: Image | None = None
+        self._gives_masks = False
         self._size = 0, 0
         self._time_s = 0.0
 
@@ -73,8 +75,9 @@ class MotionDetector:
         if not (isinstance(time_s, Real) and isfinite(time_s)):
             raise InputError(f"A frame's time must be a number of seconds, not {time_s!r}.")
         if self.advance([motion or self._estimator.update(image)], time_s):
-            return self.look(small_picture(image))
-        self._passed_over = small_picture(image)  # For `mask`, whatever the caller draws meanwhile.
+            return self.look(small_planes(image))
+        # For `mask`. A caller who has asked for one may draw on the frame before asking again.
+        self._passed_over = image.copy() if self._gives_masks else image
         return self.movers()
 
     def advance(self, motions: Sequence[CameraMotion], time_s: float) -> bool:
@@ -100,15 +103,13 @@ class MotionDetector:
         self._unseen_s += dt_s
         return not self._can_wait(self._flow, dt_s / len(motions))
 
-    def look(self, picture: Image) -> list[Mover]:
-        """The slow half, which may run on another thread: search the frame's `small_picture`."""
+    def look(self, planes: Image) -> list[Mover]:
+        """The slow half, which may run on another thread: search the frame's `small_planes`."""
         assert self._flow
         flow, dt_s = self._flow, self._unseen_s
         self._flow, self._unseen_s, self._passed_over = None, 0.0, None
-        held = _held(
-            self._multi_tracker.tracks, picture.shape[:2], self._fixed, self._settings.hold
-        )
-        self._proposals = self._proposer.propose(picture, flow, dt_s, held)
+        held = _held(self._multi_tracker.tracks, planes.shape[1:], self._fixed, self._settings.hold)
+        self._proposals = self._proposer.propose(planes, flow, dt_s, held)
         if self._proposals is None:
             self._multi_tracker.clear()
         else:
@@ -129,8 +130,9 @@ class MotionDetector:
 
     def mask(self) -> Image:
         """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
+        self._gives_masks = True
         if self._passed_over is not None:
-            self.look(self._passed_over)
+            self.look(small_planes(self._passed_over))
         if self._proposals is None:
             return np.zeros(self._size[::-1], np.uint8)
         (blobs, planes, _), settings = self._proposals, self._settings.silhouettes
@@ -162,7 +164,7 @@ def warm_up() -> None:
     for step in range(6):
         image = np.roll(ground, step, axis=0)
         image[30:54, 20 + 4 * step : 44 + 4 * step] = skin if step else 64
-        detector.update(image)
+        detector.update(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR))
 
 
 @njit(cache=True, nogil=True)

@@ -1,6 +1,6 @@
 """Multi-object tracking: global nearest-neighbour association of blobs with Kalman tracks.
 
-Every blob gets a track, since a record of poor scores is what keeps clutter from being reported
+Poor blobs get tracks too, since a record of poor scores is what keeps clutter from being reported
 on one lucky frame. Lengths are in the small picture's pixels.
 """
 
@@ -48,7 +48,8 @@ class AssociationSettings(NamedTuple):
     part_share: float = 0.6
     least_part_log_odds: float = -5.0
     person_height_share: float = 0.7  # ...unless it is upright and this tall: a second person.
-    used_share: float = 0.5  # A blob that tracks cover less than this starts one of its own.
+    used_share: float = 0.5  # A blob that tracks cover less than this starts one of its own...
+    least_new_log_odds: float = -9.0  # ...unless it is hopeless.
 
 
 class MergeSettings(NamedTuple):
@@ -105,6 +106,7 @@ class MultiTracker:
         count = _prune(tracks, proposals.mask.shape, dt_s, self._fixed_camera, settings)
         self._last_id = _give_ids(self._pool[:count], self._last_id)
         spare = used < settings.association.used_share
+        spare &= blobs["log_odds"] > settings.association.least_new_log_odds
         self._count = count + _initiate(self._pool[count:], blobs, spare, dt_s, settings.filter)
 
 
@@ -125,13 +127,16 @@ def _costs(tracks: Any, blobs: Any, settings: AssociationSettings, noise: Filter
         xs[i], ys[i] = track.centre[0], track.centre[1]
         gate_px = np.sqrt(settings.gate * (track.covariance[0] + centre_variance(track, noise)))
         reach[i] = gate_px + max(track.size[0], track.size[1]) / 2
+    near = np.empty(len(tracks), np.int64)
     for j, blob in enumerate(blobs):
-        box, merged = blob.box, 0
+        box, merged, count = blob.box, 0, np.uint64(0)
         width, height = box[2] - box[0], box[3] - box[1]
         x, y = box[0] + width / 2, box[1] + height / 2
         for i in range(len(tracks)):
-            if abs(xs[i] - x) > reach[i] + width / 2 or abs(ys[i] - y) > reach[i] + height / 2:
-                continue
+            near[count] = i  # Listed without a branch, which would be guessed wrong.
+            gap_px = max(abs(xs[i] - x) - width / 2, abs(ys[i] - y) - height / 2)
+            count += np.uint64(gap_px <= reach[i])
+        for i in near[:count]:
             track = tracks[i]
             if track.reported and track.hits > settings.merge_hits:
                 covered = intersection_area(track, box)

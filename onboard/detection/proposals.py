@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from onboard.detection.blob_classifier import ClassifierSettings, History, score_blobs
 from onboard.detection.blobs import Blobs, BlobSettings, Subtraction, find_blobs
 from onboard.detection.flow_clustering import ClusterSettings, join_by_flow
-from onboard.detection.foreground import Foreground, ForegroundSettings, fill_ycrcb_planes
+from onboard.detection.foreground import Foreground, ForegroundSettings
 from onboard.detection.ghosts import GhostSettings, remove_ghosts
 from onboard.detection.ground_flow import GroundFlow, cell_centres, parallax
-from onboard.detection.mixture import PER_SIGMA, MixtureSettings
+from onboard.detection.mixture import MixtureSettings
+from onboard.detection.mixture_layout import PER_SIGMA
 from onboard.vision.homography import IDENTITY
 from onboard.vision.image import Image
 from onboard.vision.smoothing import mean_above
@@ -58,19 +59,18 @@ class BlobProposer:
     ) -> None:
         self.foreground = Foreground(shape, mixture, settings.foreground)
         self._fixed, self._settings = fixed_camera, settings
-        self._pictures = np.zeros((KEPT_PICTURES, 3, *shape), np.uint8)
+        self._pictures: deque[Image] = deque(maxlen=KEPT_PICTURES)  # The newest first.
         self._flows = np.zeros((KEPT_PICTURES, *cell_centres(*shape).shape), np.float32)
-        self._intervals_s: deque[float] = deque(maxlen=KEPT_PICTURES - 1)  # The newest first.
+        self._intervals_s: deque[float] = deque(maxlen=KEPT_PICTURES - 1)
         self._homography_rate: NDArray[np.float64] = np.zeros((3, 3))  # A running mean.
         self._count = 0
 
     def propose(
-        self, picture: Image, flow: GroundFlow, dt_s: float, held: Image
+        self, planes: Image, flow: GroundFlow, dt_s: float, held: Image
     ) -> Proposals | None:
         """None if the background no longer fits at all. Pixels set in `held` learn slowly."""
         settings, mixture = self._settings, self.foreground.mixture
-        history = self._remember(picture, flow, dt_s)
-        planes = history.pictures[history.newest]
+        history = self._remember(planes, flow, dt_s)
         self.foreground.update(planes, dt_s, flow.back, held)
         now = Subtraction(planes, mixture.distance, mixture.shadow, self.foreground.noise)
         sigmas = settings.fixed_camera_sigmas if self._fixed else settings.moving_camera_sigmas
@@ -84,15 +84,14 @@ class BlobProposer:
             blobs["parallax"] = parallax(usual_motion, centres, *mask.shape)
             score_blobs(blobs, labels, now, history, self._fixed, settings.classifier)
             if self._fixed:
-                earlier = history.pictures[history.newest - history.long_lag]
-                remove_ghosts(blobs, labels, now, earlier, mixture.gaussians(), settings.ghosts)
-            previous_luma = history.pictures[history.newest - 1, 0]
-            blobs = join_by_flow(blobs, previous_luma, planes[0], flow.back, settings.clusters)
+                model = mixture.gaussians()
+                remove_ghosts(blobs, labels, now, history.older, model, settings.ghosts)
+            blobs = join_by_flow(blobs, history.last[0], planes[0], flow.back, settings.clusters)
         return Proposals(blobs, planes, mask)
 
-    def _remember(self, picture: Image, flow: GroundFlow, dt_s: float) -> History:
+    def _remember(self, planes: Image, flow: GroundFlow, dt_s: float) -> History:
         newest, self._count = self._count % KEPT_PICTURES, self._count + 1
-        fill_ycrcb_planes(picture, self._pictures[newest])
+        self._pictures.appendleft(planes)
         self._flows[newest] = flow.back
         if self._count > 1:
             self._intervals_s.appendleft(dt_s)
@@ -101,4 +100,5 @@ class BlobProposer:
         self._homography_rate += (step / dt_s - self._homography_rate) / steps
         ages_s = enumerate(accumulate(self._intervals_s or [dt_s]), 1)
         lag, age_s = min(ages_s, key=lambda each: abs(each[1] - self._settings.long_lag_s))
-        return History(self._pictures, self._flows, newest, lag, age_s / dt_s)
+        last, older = (self._pictures[min(back, self._count - 1)] for back in (1, lag))
+        return History(last, older, self._flows, newest, lag, age_s / dt_s)

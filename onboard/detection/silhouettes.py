@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numba import njit
 
-from onboard.detection.mixture import PER_SIGMA, Mixture
+from onboard.detection.mixture import Mixture
+from onboard.detection.mixture_layout import PER_SIGMA
 from onboard.vision.image import Image
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from onboard.detection.motion_detector import MotionDetector
 from onboard.detection.mover import Mover
 from onboard.vision.camera_motion import CameraMotion
-from onboard.vision.downsample import small_picture
 from onboard.vision.homography import transform
 from onboard.vision.image import Box, Frame
+from onboard.vision.planes import small_planes
 
 MAX_BACKLOG_FRAMES = 15  # A result later than this is dropped, and detection starts afresh.
 
@@ -54,9 +54,9 @@ class DetectorRunner:
         if not detector.advance(motions, frame.stamp_s):
             self.movers, self.stamp_s = detector.movers(), frame.stamp_s
         elif self._worker is None:
-            self.movers, self.stamp_s = detector.look(small_picture(frame.image)), frame.stamp_s
+            self.movers, self.stamp_s = detector.look(small_planes(frame.image)), frame.stamp_s
         else:
-            self._job = self._worker.submit(detector.look, small_picture(frame.image))
+            self._job = self._worker.submit(detector.look, small_planes(frame.image))
             self._job_stamp_s = frame.stamp_s
 
 

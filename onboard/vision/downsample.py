@@ -11,7 +11,16 @@ from numba import njit
 from onboard.errors import InputError
 from onboard.vision.homography import Homography
 from onboard.vision.image import Image
-from onboard.vision.simd import LANES, LINE_BYTES, prefetch
+from onboard.vision.simd import (
+    LANES,
+    WORD_ONE,
+    WORDS,
+    load_channels,
+    load_words,
+    prefetch,
+    scaled,
+    store,
+)
 from onboard.vision.smoothing import blurred
 
 PICTURE_PIXELS = 640 * 360
@@ -29,14 +38,19 @@ def check_image(image: Image) -> None:
         raise InputError(f"A frame needs {MIN_SIDE_PX} px a side, but its shape is {image.shape}.")
 
 
+def byte_rows(image: Image) -> Image:
+    """Each row's bytes, for a kernel."""
+    rows = np.ascontiguousarray(image).reshape(len(image), -1)
+    rows.flags.writeable = False  # Or numba would compile once for each kind of array.
+    return rows
+
+
 def small_grey(image: Image, pixels: int) -> tuple[Image, Homography, Homography]:
     """About this many pixels of brightness, the map from them to the frame's, and its inverse."""
     height, width = image.shape[:2]
     step = round(math.sqrt(height * width / pixels))
     step = max(1, min(step, height // MIN_SIDE_PX, width // MIN_SIDE_PX))
-    rows = np.ascontiguousarray(image).reshape(height, -1)
-    rows.flags.writeable = False  # Or numba would compile once for each kind of array.
-    grey = np.empty((height // step, width // step), np.uint8)
+    rows, grey = byte_rows(image), np.empty((height // step, width // step), np.uint8)
     _sample_green(rows, rows.shape[1] // width, step, grey)
     return blurred(grey), *_grey_maps(step)
 
@@ -64,26 +78,30 @@ def picture_shape(width: int, height: int) -> tuple[int, int]:
     return max(round(height / scale), MIN_SIDE_PX), max(columns, MIN_SIDE_PX)
 
 
-def small_picture(image: Image) -> Image:
-    """The frame reduced to its `picture_shape`, with its own channels."""
-    return cv2.resize(image, picture_shape(*image.shape[1::-1])[::-1])
-
-
 @njit(cache=True, nogil=True)
 def _sample_green(rows: Any, channels: int, step: int, grey: Image) -> None:
     """Average 4×2 samples from each block: memory is the cost, so most rows are never read."""
-    green = min(1, channels - 1)
-    both = np.empty(rows.shape[1], np.uint16)
-    a, b = np.uint64(green), np.uint64(step // 4 * channels + green)
-    c, d = np.uint64(step // 2 * channels + green), np.uint64(3 * step // 4 * channels + green)
-    for y in range(grey.shape[0]):
-        upper, lower, out = rows[y * step], rows[y * step + step // 2], grey[y]
-        for at in range(0, len(both), LINE_BYTES):  # The processor cannot foresee skipped rows.
-            prefetch(rows, (y + 1) * step * len(both) + at)
-            prefetch(rows, ((y + 1) * step + step // 2) * len(both) + at)
-        for i in range(len(both)):  # Every channel, since that is quicker than picking one.
-            both[i] = np.uint16(upper[i]) + np.uint16(lower[i])
-        for x in range(grey.shape[1]):
-            u = np.uint64(x * step * channels)  # Unsigned indices skip the test for negatives.
-            total = both[u + a] + both[u + b] + both[u + c] + both[u + d]
-            out[x] = (total + np.uint64(4)) >> np.uint64(3)
+    length, columns = rows.shape[1], grey.shape[1]
+    width, below = length // channels, step // 2 * length
+    both, means = np.zeros(width + step + WORDS, np.int16), np.empty(width + WORDS, np.uint8)
+    for y in range(len(grey)):
+        for start in range(0, width, WORDS):
+            x = min(start, width - WORDS)
+            at = y * step * length + x * channels
+            store(both, x, _green(rows, at, channels) + _green(rows, at + below, channels))
+            prefetch(rows, at + step * length)  # The processor cannot foresee skipped rows.
+            prefetch(rows, at + step * length + below)
+        for x in range(0, width, WORDS):  # At every pixel, since that is quicker than picking.
+            total = load_words(both, x, WORDS) + load_words(both, x + step // 4, WORDS)
+            total += load_words(both, x + step // 2, WORDS)
+            total += load_words(both, x + 3 * step // 4, WORDS)
+            store(means, x, scaled(total, WORD_ONE // 8))
+        for x in range(columns):
+            grey[y, x] = means[np.uint64(x * step)]  # Unsigned, it skips the test for negatives.
+
+
+@njit(forceinline=True, _nrt=False)
+def _green(rows: Any, at: int, channels: int) -> Any:
+    if channels == 1:
+        return load_words(rows, at, WORDS)
+    return load_channels(rows, at, 3)[1] if channels == 3 else load_channels(rows, at, 4)[1]

@@ -355,6 +355,23 @@ def load_words(context: Any, array: Any, at: Any, count: Any = LANES) -> Any:
     return _loading(array, _counted(types.int16, count))
 
 
+@intrinsic(prefer_literal=True)
+def load_channels(context: Any, array: Any, at: Any, pixel_bytes: Any) -> Any:
+    """Of the `WORDS` pixels from a flat index on, the first three bytes, as three runs of words."""
+    _require_flat(array, types.int16)
+    kind, step = _Lanes(types.int16, WORDS), _counted(types.int16, pixel_bytes)
+
+    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        size, vector = WORDS * step.count, context.get_value_type(kind)
+        whole = builder.load(_address(context, builder, call, arguments, size), align=1)
+        runs = (_shuffled(builder, whole, whole, range(i, size, step.count)) for i in range(3))
+        return context.make_tuple(
+            builder, call.return_type, [builder.zext(r, vector) for r in runs]
+        )
+
+    return types.UniTuple(kind, 3)(array, types.intp, step.literal), lower
+
+
 @intrinsic
 def store(context: Any, array: Any, at: Any, values: Any) -> Any:
     """Into an integer array, the values must be in its range. Floats, not negative, are rounded."""

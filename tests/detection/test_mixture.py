@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from onboard.detection.mixture import PER_SIGMA, MatchSettings, Mixture, MixtureSettings
+from onboard.detection.mixture import MatchSettings, Mixture, MixtureSettings
+from onboard.detection.mixture_layout import PER_SIGMA
 from onboard.errors import InputError
 from onboard.vision.downsample import MOST_COLUMNS
 

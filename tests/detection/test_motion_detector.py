@@ -140,6 +140,18 @@ def test_the_mask_and_the_box_leave_out_the_shadow():
     assert movers[0].box.overlap(box) > 0.75
 
 
+def test_a_mask_is_of_the_frame_as_it_was_given_though_it_is_then_drawn_on():
+    scene, detectors = Scene(), (MotionDetector(), MotionDetector())
+    for index in range(20):
+        frame = scene.frame(box_around(60 + 2 * index, 160))
+        copy = frame.copy()
+        detectors[0].update(frame)
+        detectors[1].update(copy)
+        copy[100:220] = 255
+        assert np.array_equal(mask := detectors[0].mask(), detectors[1].mask())
+    assert mask.any()
+
+
 def test_two_hundred_movers_are_followed_at_once():
     rng = np.random.default_rng(0)
     ground = cv2.resize(Scene().frame(), (1280, 720))
