@@ -36,8 +36,7 @@ def bench(
     camera = settings.camera
     timings = time_stages(camera.size, camera.fps, settings.tracker.model, plugins=plugins)
     step_ms = timings["whole step"].mean_ms
-    # The latency is the vision thread's time: the detector has its own, and may skip frames.
-    keeps_up = processor(settings, [timings["latency"].mean_ms / 1e3]).result == "pass"
+    keeps_up = processor(settings, [timings["vision thread"].mean_ms / 1e3]).result == "pass"
     if as_json:
         stages = {stage: asdict(timing) for stage, timing in timings.items()}
         print(json.dumps({"stages": stages, "fps": 1e3 / step_ms, "keeps_up": keeps_up}))

@@ -3,10 +3,12 @@
 import gc
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from math import cos, radians, sin
 from pathlib import Path
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -31,6 +33,8 @@ MOVERS = 6
 PITCH_RAD = radians(-32)
 BETWEEN_ARRIVAL_AND_ESTIMATE = ("camera motion", "tracker", "geolocation")
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, slots=True)
 class StageTime:
@@ -40,7 +44,9 @@ class StageTime:
     p99_ms: float
 
 
-class _Stopwatch:
+class _Stopwatch(Executor):
+    """Also stands in for the workers: it does their jobs at once, and notes that time as theirs."""
+
     def __init__(self) -> None:
         self.frames_ms: list[dict[str, float]] = []
         self._lapped_s = 0.0
@@ -53,6 +59,13 @@ class _Stopwatch:
         before_s, self._lapped_s = self._lapped_s, time.perf_counter()
         self.frames_ms[-1][stage] += (self._lapped_s - before_s) * 1e3
 
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        began_s = time.perf_counter()
+        future.set_result(fn(*args, **kwargs))
+        self.frames_ms[-1]["workers"] += (time.perf_counter() - began_s) * 1e3
+        return future
+
 
 def time_stages(
     size: tuple[int, int],
@@ -62,7 +75,7 @@ def time_stages(
     *,
     plugins: Plugins | None = None,
 ) -> dict[str, StageTime]:
-    """The stages, then "latency" (from a frame to the estimate) and "whole step".
+    """The stages, then "latency" (from frame to estimate), "vision thread" and "whole step".
 
     `footage` replaces the scene with frames and the subject's boxes, under the same made-up pose.
     """
@@ -72,7 +85,9 @@ def time_stages(
     pipeline = Pipeline(config, autopilot, lambda _: lens, None)
     gc.freeze()  # As the service does.
     watch = _Stopwatch()
-    frontend = VisionFrontend(TrackerSettings(model=model), plugins=plugins, on_stage=watch.lap)
+    frontend = VisionFrontend(
+        TrackerSettings(model=model), watch, plugins=plugins, on_stage=watch.lap
+    )
     decided_s, deadline_s = 0.0, time.monotonic() + LONGEST_S
 
     for index, (image, box) in enumerate(footage or _scene(lens, fps)):
@@ -99,7 +114,9 @@ def time_stages(
     rows = watch.frames_ms[SETTLING_FRAMES:]
     times_ms = {stage: np.array([row[stage] for row in rows]) for stage in stages}
     times_ms["latency"] = np.sum([times_ms[s] for s in BETWEEN_ARRIVAL_AND_ESTIMATE], axis=0)
-    times_ms["whole step"] = np.sum([times_ms[stage] for stage in stages], axis=0)
+    whole_ms = np.sum([times_ms[stage] for stage in stages], axis=0)
+    times_ms["vision thread"] = whole_ms - [row["workers"] + row["control"] for row in rows]
+    times_ms["whole step"] = whole_ms
     return {
         stage: StageTime(float(values.mean()), float(np.percentile(values, 99)))
         for stage, values in times_ms.items()
