@@ -1,10 +1,10 @@
-"""Every stage at once, in a flight short enough for an emulator."""
+"""The link, geolocation and control, in a flight short enough for an emulator."""
 
 from onboard_sim.flight import SELECT_AT_S, Flight
 
 
 def test_a_cyclist_is_selected_located_and_followed():
-    flight = Flight("cyclist").run_until(4.5)
+    flight = Flight("cyclist", boxes=True).run_until(4.5)
 
     # The usual figures begin only 10 s after engaging.
     looks = [look for look in flight.judge.looks if look.time_s > SELECT_AT_S + 0.5]
