@@ -40,6 +40,7 @@ from onboard.service.failures import FailureLog
 from onboard.service.load_shedding import LoadShedder
 from onboard.service.recent_frames import RecentFrames
 from onboard.service.systemd import Notifier
+from onboard.service.workers import Workers
 from onboard.video.encoding import SharedFrame
 from onboard.video.stream import Streamer
 from onboard.vision.image import Frame
@@ -136,7 +137,7 @@ class Service:
             gc.freeze()  # A full collection over the imported libraries would cost a frame.
             sys.setswitchinterval(SWITCH_INTERVAL_S)
             stack.enter_context(self._analytics_worker)
-            workers = stack.enter_context(ThreadPoolExecutor(3, "worker"))
+            workers = stack.enter_context(Workers())
             vision = threading.Thread(target=self._run_vision, args=(workers,), name="vision")
             vision.start()
             stack.callback(vision.join)
@@ -219,7 +220,7 @@ class Service:
                 self._streamer.offer(shared)
             self._recorder.film(shared, coded)
 
-    def _run_vision(self, workers: ThreadPoolExecutor) -> None:
+    def _run_vision(self, workers: Workers) -> None:
         use_batch_scheduling()
         frontend, index = self._new_frontend(workers), -1
         while not self._finished.is_set():
@@ -228,7 +229,8 @@ class Service:
                     continue
                 index = frame.index
                 try:
-                    self._perceive(frontend, frame)
+                    with workers.held():
+                        self._perceive(frontend, frame)
                 except Exception:
                     # Doubt means stop, but the link and the control loop must live to say so.
                     log.exception("vision failed, and starts afresh")
@@ -236,7 +238,7 @@ class Service:
                     frontend = self._new_frontend(workers)
                     self._finished.wait(VISION_RETRY_S)
 
-    def _new_frontend(self, workers: ThreadPoolExecutor) -> VisionFrontend:
+    def _new_frontend(self, workers: Workers) -> VisionFrontend:
         return VisionFrontend(
             self.config.tracker,
             workers,
