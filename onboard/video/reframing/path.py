@@ -5,7 +5,7 @@ whole flight is one least-squares problem, in which limits cost nothing until th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -19,14 +19,16 @@ from onboard.video.reframing.smoothing import acceleration
 
 USUAL_SHARE = 0.7  # Of the largest cut that fits the picture. The rest is room to steady it.
 LEAST_SHARE = 0.25  # It tightens, for a subject near the edge, until the picture would be too soft.
-MIDDLE = 0.42  # Of the way from the cut's centre to its edge: where the subject is kept.
+MIDDLE = 0.45  # Of the way from the cut's centre to its edge: where the subject is kept.
 EDGE_MARGIN = 0.008  # Of the picture's sides, for its rows' own turns.
 WIDEST_REACH = 1.5  # A flat picture of a fisheye's whole view would be all edges.
-PAN_S, ZOOM_S = 0.8, 1.3  # Quicker moves than these are smoothed away.
+PAN_S, ZOOM_S = 0.8, 1.0  # Quicker moves than these are smoothed away.
 # The weights of misfits, where that of a radian between the subject and the centre is 1.
-HEADING, WIDTH, OFF_MIDDLE, TOO_TIGHT, OUTSIDE = 0.05, 0.35, 12.0, 30.0, 300.0
+HEADING, WIDTH, OFF_MIDDLE, TOO_TIGHT, OUTSIDE = 0.05, 0.35, 25.0, 40.0, 300.0
 CORNERS = np.array(((-1, -1), (1, -1), (1, 1), (-1, 1)))
-MOST_STEPS = 80
+# The picture's edges harden by stages. Hard from the start, any one frame's would hold up them all.
+FIRMNESS = 0.01, 0.03, 0.1, 0.3, 1.0
+MOST_STEPS = 20  # At each stage.
 
 
 def ned_from_cut(path: Floats) -> Floats:
@@ -52,10 +54,12 @@ def plan_path(exposures: Sequence[Exposure], subjects_ned: Floats, aspect: float
         walls @ attitudes.transpose(0, 2, 1), subjects_ned, headings, largest, aspect
     )
     pitches = np.arcsin(np.clip(-attitudes[:, 2, 2], -1, 1))
-    start = np.column_stack((headings, pitches, largest + np.log(USUAL_SHARE)))
+    path = np.column_stack((headings, pitches, largest + np.log(USUAL_SHARE)))
     second = acceleration(np.array([each.time_s for each in exposures]))
     stiffness = sparse.kron(second, sparse.diags((PAN_S**2, PAN_S**2, WIDTH * ZOOM_S**2)))
-    return _minimise(misfits, stiffness.tocsr(), start)
+    for firmness in FIRMNESS:
+        path = _minimise(replace(misfits, firmness=firmness), stiffness.tocsr(), path)
+    return path
 
 
 @lru_cache(64)
@@ -81,6 +85,7 @@ class _Misfits:
     headings: Floats
     largest: Floats
     aspect: float
+    firmness: float = 1.0
 
     def __call__(self, path: Floats) -> Floats:
         attitudes, reaches = ned_from_cut(path), np.exp(path[:, 2:]) * (self.aspect, 1)
@@ -96,7 +101,7 @@ class _Misfits:
                 WIDTH * (log_share - np.log(USUAL_SHARE)),
                 OFF_MIDDLE * np.maximum(off_middle, 0),
                 TOO_TIGHT * np.maximum(np.log(LEAST_SHARE) - log_share, 0),
-                OUTSIDE * np.maximum(outside.reshape(len(path), -1), 0),
+                self.firmness * OUTSIDE * np.maximum(outside.reshape(len(path), -1), 0),
             )
         )
 
