@@ -7,6 +7,7 @@ import pytest
 
 from onboard.control.modes import Mode
 from onboard_sim.camera import SIZE
+from onboard_sim.flight import Flight
 from onboard_sim.vehicle import Conditions
 from tests.pipeline.support import (
     AHEAD_RAD,
@@ -37,6 +38,15 @@ def test_a_crossing_subject_has_room_ahead_of_it(camera, angle_deg):
     left_share = 0.5 - np.mean([look.subject.box.centre[0] for look in looks(flight, 21)]) / SIZE[0]
     assert 0.04 < left_share * np.sign(angle_deg) < 0.16
     assert turn_deg(angle_from_course_deg(flight), angle_deg) < 10
+
+
+def test_a_fixed_camera_keeps_a_turning_cyclist_off_the_edges_while_it_circles():
+    config = {"follow.style": "orbit"}
+
+    flight = Flight("cyclist", "px4", 701, config, boxes=True, conditions="field").run_until(19)
+
+    rows = [look.subject.box.centre[1] / SIZE[1] for look in looks(flight, 4)]
+    assert 0.08 < min(rows) < max(rows) < 0.92
 
 
 def test_a_runner_who_leaves_by_the_bottom_edge_is_backed_away_from_until_seen_again():
