@@ -21,7 +21,6 @@ class AppearanceTuning:
     colour_weight: float = 1.1
     motion_weight: float = 0.45
     motion_frames: int = 20  # By then the filters have learnt what stays with the subject.
-    surround_weight: float = 0.8  # Colours that carry on beyond the box are something larger.
     distinct_contrast: float = 0.4  # Below this colour contrast, the colour map fades out.
     template_rate: float = 0.04
     scale_rate: float = 0.05

@@ -15,11 +15,19 @@ paper, it takes one step a frame from where the last left off, keeps mu fixed, a
 term, so that it leans least on whatever keeps changing.
 """
 
+import math
+
 import numpy as np
 from numba import njit
 
-from onboard.tracking.appearance.dft import Fourier, centred, correlate, recentred
-from onboard.tracking.appearance.kcf import CELLS, LABEL, Template
+from onboard.tracking.appearance.channel_dft import (
+    forward_channels,
+    inverse_channels,
+    outward,
+    waves,
+)
+from onboard.tracking.appearance.dft import CELLS, correlate, recentred
+from onboard.tracking.appearance.kcf import LABEL, Template
 from onboard.tracking.appearance.patch import F, Floats, Pair
 from onboard.vision.simd import LANES, load, reduce_sum, store
 
@@ -34,10 +42,9 @@ class Bacf:
     """The filter h and the sum g + u, as spectra."""
 
     def __init__(self, template: Template, box_cells: Pair) -> None:
-        at = centred(2 * int(np.ceil(box_cells.max() / 2)))
-        across, down = (np.clip(side / 2 + 0.5 - abs(at), 0, 1) for side in box_cells)
-        self._support = Fourier(CELLS, at)
-        self._mask = np.outer(down, across).astype(F)[..., None].repeat(LANES, 2)
+        masks = (np.clip(s / 2 + 0.5 - outward(math.ceil(s / 2)), 0, 1) for s in box_cells[::-1])
+        # Down and across. The inverse and the forward transform each apply the mask's root.
+        self._support = tuple(waves(CELLS, np.sqrt(mask)) for mask in masks)
         self._filter = np.zeros_like(template.mean)
         self._free = np.zeros_like(template.mean)  # g + u.
         for _ in range(FIRST_STEPS):
@@ -45,7 +52,9 @@ class Bacf:
 
     def update(self, template: Template) -> None:
         self._free = _admm_step(template.mean, template.variance, LABEL, self._filter, self._free)
-        self._filter = self._support.forward(self._support.inverse(self._free) * self._mask)
+        self._filter = forward_channels(
+            inverse_channels(self._free, *self._support), *self._support
+        )
 
     def recentre(self, shift_cells: Pair) -> None:
         self._filter, self._free = (recentred(a, shift_cells) for a in (self._filter, self._free))

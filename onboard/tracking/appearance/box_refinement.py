@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from onboard.tracking.appearance.patch import F, Floats, Pair, Patch
-from onboard.vision.simd import LANES, absolute, load, reduce_sum
+from onboard.vision.simd import LANES, absolute, any_of, load
 
 SIDE_PX = 48  # Of the patch.
 BOX_PX = 24  # Of the padded box in it.
@@ -53,6 +53,19 @@ class BoxRefiner:
         return find_edges(lit, foreground, half)
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def foreground(likelihood: Floats, salient: Floats) -> Floats:
+    """Their product, blurred by a 3×3 binomial. It is zero on the border, as saliency is."""
+    both, blurred = likelihood * salient, np.zeros_like(salient)
+    column = np.empty(SIDE_PX, F)
+    for y in range(1, SIDE_PX - 1):
+        for x in range(SIDE_PX):
+            column[x] = both[y - 1, x] + F(2) * both[y, x] + both[y + 1, x]
+        for x in range(SIDE_PX - 2):
+            blurred[y, x + 1] = (column[x] + F(2) * column[x + 1] + column[x + 2]) * F(1 / 16)
+    return blurred
+
+
 @njit(cache=True, nogil=True)
 def _moves(errors: NDArray, clarity: NDArray, steadiness: NDArray) -> tuple[NDArray, NDArray]:
     steadiness = steadiness + STEADINESS_RATE * (clarity - steadiness)
@@ -69,15 +82,15 @@ def _dim_shadows(patch: Patch, foreground: Floats) -> Floats:
         for plane in range(3):
             border[plane, i] = patch[plane, along, end] if i % 4 < 2 else patch[plane, end, along]
     blue, green, red = load(border, 0), load(border, LANES), load(border, 2 * LANES)
-    whole = blue + green + red + 1
+    share = 1 / (blue + green + red + 1)
     for y in range(SIDE_PX):
         for x in range(SIDE_PX):
             if lit[y, x] > MIN_FOREGROUND:
                 b, g, r = F(patch[0, y, x]), F(patch[1, y, x]), F(patch[2, y, x])
-                ratio = (b + g + r) / whole
+                ratio = (b + g + r) * share
                 hue_error = absolute(ratio * blue - b) + absolute(ratio * red - r)
                 same_hue = hue_error < SHADOW_NOISE + SHADOW_HUE_SHARE * (b + g + r)
-                if reduce_sum((ratio > SHADOW_DARKEST) & (ratio < 1) & same_hue):
+                if any_of((ratio > SHADOW_DARKEST) & (ratio < 1) & same_hue):
                     lit[y, x] *= SHADOW_WEIGHT
     return lit
 

@@ -43,7 +43,7 @@ class ColourHistogram:
 
     def update(self, sample: ColourSample, rate: float) -> None:
         self.sample = sample  # The last that it learnt from.
-        self._counts, self._table = _blend(self._first, self._counts, *sample, rate)
+        self._counts, self.table = _blend(self._first, self._counts, *sample, rate)
 
     def similarity(self, sample: ColourSample) -> tuple[float, float]:
         """The Bhattacharyya coefficients with the subject and the recent ground, from 0 to 1."""
@@ -52,12 +52,12 @@ class ColourHistogram:
 
     def separation(self, sample: ColourSample) -> float:
         """How much likelier the sample's box is than its ground, as a share of its own last's."""
-        now, own = (float((s.subject - s.ground) @ self._table) for s in (sample, self.sample))
+        now, own = (float((s.subject - s.ground) @ self.table) for s in (sample, self.sample))
         return now / max(own, MIN_SEPARATION)
 
     def likelihood(self, patch: Patch) -> Floats:
         """For each pixel, the chance from its colour alone that it is the subject's."""
-        return _look_up(patch, self._table)
+        return look_up(patch, self.table)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -120,7 +120,8 @@ def _blend(
 
 
 @njit(cache=True, nogil=True)
-def _look_up(patch: Patch, table: Floats) -> Floats:
+def look_up(patch: Patch, table: Floats) -> Floats:
+    """`ColourHistogram.likelihood`, for kernels."""
     bins = _bins(patch)
     out = np.empty(bins.shape, F)
     for y in range(len(bins)):

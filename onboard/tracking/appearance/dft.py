@@ -1,58 +1,77 @@
-"""Small 2-D Fourier transforms of many channels at once, as float32 matrix products.
+"""Fourier transforms of one small map, as matrix products, and operations on spectra.
 
-At these sizes BLAS beats an FFT, and a taper or a crop folds into the matrices for nothing.
-A spectrum is [row frequency, real or imaginary, column frequency, channel].
+At this size a product beats an FFT, and can sample the map more finely for nothing.
+A spectrum is [row frequency, real or imaginary, column frequency], and then any channels.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from onboard.tracking.appearance.patch import Floats, Pair
-from onboard.vision.simd import LANES, load, reduce_sum, store
+from onboard.tracking.appearance.patch import F, Floats, Pair
+from onboard.vision.simd import LANES, lanes, load, reduce_sum, store
+
+CELLS = 24  # The period of every map.
+_THIRD = CELLS // 3
 
 
-class Fourier:
-    """Transforms on a periodic grid of `cells` a side, of maps sampled at positions `at`."""
+class Fourier(NamedTuple):
+    """The matrices of the forward and the inverse transform."""
 
-    def __init__(self, cells: int, at: NDArray, taper: NDArray | float = 1.0) -> None:
-        self._side, self._cells, self._rows = len(at), cells, cells // 2 + 1
-        row_turns = np.arange(self._rows) / cells
-        column_turns = np.fft.fftfreq(cells)
-        down = np.exp(-2j * np.pi * np.outer(row_turns, at)) * taper
-        across = np.exp(-2j * np.pi * np.outer(column_turns, at)) * taper
-        down = np.stack([down.real, down.imag], axis=1).reshape(-1, len(at))
-        across = np.block([[across.real, -across.imag], [across.imag, across.real]])
-        mirrored = np.where((row_turns == 0) | (row_turns == 0.5), 1, 2).repeat(2)
-        self._down, self._across = down.astype(np.float32), across.astype(np.float32)
-        self._up = np.ascontiguousarray(down.T * mirrored / cells**2, np.float32)
-        self._back = np.ascontiguousarray(self._across.T)
-
-    def forward(self, maps: Floats) -> Floats:
-        half = (self._down @ maps.reshape(self._side, -1)).reshape(self._rows, 2 * self._side, -1)
-        spectrum = half[..., 0] @ self._back if maps.ndim == 2 else self._across @ half
-        return spectrum.reshape(self._rows, 2, self._cells, *maps.shape[2:])
-
-    def inverse(self, spectrum: Floats) -> Floats:
-        flat = spectrum.reshape(self._rows, 2 * self._cells, -1)
-        half = flat[..., 0] @ self._across if spectrum.ndim == 3 else self._back @ flat
-        maps = self._up @ half.reshape(2 * self._rows, -1)
-        return maps.reshape(self._side, self._side, *spectrum.shape[3:])
+    down: Floats
+    across: Floats
+    back: Floats
+    up: Floats
 
 
-def centred(cells: int) -> NDArray:
-    """Cell centres, measured from the middle of the grid."""
-    return np.arange(cells) - (cells - 1) / 2
-
-
-def shifts(cells: int, per_cell: int = 1) -> NDArray:
+def shifts(per_cell: int = 1) -> NDArray:
     """Displacements that a response map covers, with zero at index `len // 2`."""
-    return np.arange(cells * per_cell) / per_cell - cells // 2
+    return np.arange(CELLS * per_cell) / per_cell - CELLS // 2
 
 
-def hann(cells: int) -> NDArray:
-    """The Hann window, at the cell centres."""
-    return np.cos(np.pi * centred(cells) / cells) ** 2
+def fourier(at: NDArray) -> Fourier:
+    """For maps sampled at positions `at`."""
+    row_turns = np.arange(CELLS // 2 + 1) / CELLS
+    down = np.exp(-2j * np.pi * np.outer(row_turns, at))
+    back = np.exp(-2j * np.pi * np.outer(np.fft.fftfreq(CELLS), at))
+    down = np.stack([down.real, down.imag], axis=1).reshape(-1, len(at))
+    back = np.block([[back.real, -back.imag], [back.imag, back.real]])
+    mirrored = np.where((row_turns == 0) | (row_turns == 0.5), 1, 2).repeat(2)
+    up = down.T * mirrored / CELLS**2
+    return Fourier(*(np.ascontiguousarray(each, F) for each in (down, back.T, back, up)))
+
+
+@njit(cache=True, nogil=True)
+def forward(matrices: Fourier, values: Floats) -> Floats:
+    half = _product(matrices.down, values).reshape(-1, 2 * len(values))
+    return _product(half, matrices.across).reshape(-1, 2, CELLS)
+
+
+@njit(cache=True, nogil=True)
+def inverse(matrices: Fourier, spectrum: Floats) -> Floats:
+    half = _product(spectrum.reshape(-1, 2 * CELLS), matrices.back)
+    return _product(matrices.up, half.reshape(2 * len(half), -1))
+
+
+@njit(fastmath=True)
+def _product(left: Floats, right: Floats) -> Floats:
+    """A call to BLAS would take longer. The width is a multiple of `CELLS`."""
+    width = right.shape[1]
+    out = np.empty((len(left), width), F)
+    for y in range(len(left)):
+        for x in range(0, width, CELLS):
+            a = b = c = lanes(0, _THIRD)
+            for i in range(len(right)):
+                at, factor = i * width + x, left[y, i]
+                a += load(right, at, _THIRD) * factor
+                b += load(right, at + _THIRD, _THIRD) * factor
+                c += load(right, at + 2 * _THIRD, _THIRD) * factor
+            store(out, y * width + x, a)
+            store(out, y * width + x + _THIRD, b)
+            store(out, y * width + x + 2 * _THIRD, c)
+    return out
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -107,13 +126,3 @@ def recentred(spectrum: Floats, shift_cells: Pair) -> Floats:
             turn *= across
         first *= down
     return out
-
-
-def subpixel_peak(response: Floats) -> tuple[Pair, tuple[int, int]]:
-    """The highest point as (across, down) from the middle, by a parabola, and its index."""
-    side = len(response)
-    y, x = divmod(int(response.argmax()), side)
-    at = response.item
-    sides = (at(y, x - 1), at(y, (x + 1) % side)), (at(y - 1, x), at((y + 1) % side, x))
-    dx, dy = (0.5 * (b - a) / max(2 * at(y, x) - a - b, 1e-9) for a, b in sides)
-    return np.array([x + dx - side // 2, y + dy - side // 2]), (y, x)

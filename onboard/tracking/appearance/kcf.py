@@ -13,27 +13,27 @@ import numpy as np
 from numba import njit
 
 from onboard.tracking.appearance.dft import (
-    Fourier,
-    centred,
+    CELLS,
     correlate,
-    hann,
+    forward,
+    fourier,
+    inverse,
     power,
     recentred,
     shifts,
 )
-from onboard.tracking.appearance.patch import Floats, Pair
+from onboard.tracking.appearance.patch import F, Floats, Pair
 from onboard.vision.simd import LANES, load, store
 
-CELLS = 24  # The side of the search window.
 # Chosen on the tuning clips.
 LABEL_SIGMA_CELLS = 0.85
 KERNEL_SIGMA = 0.7  # In feature units, per cell.
 RIDGE_LAMBDA = 1e-2
 
-WINDOW = Fourier(CELLS, centred(CELLS), hann(CELLS))
-_MAPS = Fourier(CELLS, shifts(CELLS))
-_BELL = np.exp(-0.5 * (shifts(CELLS) / LABEL_SIGMA_CELLS) ** 2).astype(np.float32)
-LABEL = _MAPS.forward(np.outer(_BELL, _BELL))[:, :1].copy()  # Symmetric, so it is real.
+_MAPS = fourier(shifts())
+_BELL = np.exp(-0.5 * (shifts() / LABEL_SIGMA_CELLS) ** 2)
+# Symmetric, so it is real.
+LABEL = np.fft.fft2(np.fft.ifftshift(np.outer(_BELL, _BELL)))[: CELLS // 2 + 1, None].real.astype(F)
 
 
 class Template:
@@ -45,8 +45,7 @@ class Template:
 
     def update(self, spectrum: Floats, shift_cells: Pair, rate: float) -> None:
         """The subject lies `shift_cells` from the middle: a phase ramp saves a second sample."""
-        new = recentred(spectrum, shift_cells)
-        self.mean, self.variance = _blend(self.mean, self.variance, new, np.float32(rate))
+        self.mean, self.variance = _blend(self.mean, self.variance, spectrum, shift_cells, rate)
 
     def recentre(self, shift_cells: Pair) -> None:
         self.mean = recentred(self.mean, shift_cells)
@@ -57,25 +56,37 @@ class Kcf:
 
     def __init__(self, template: Floats) -> None:
         self._template = template
-        own = _MAPS.inverse(correlate(template, template))
-        self._energy = own[CELLS // 2, CELLS // 2]
-        k_xx = _gaussian_kernel(2 * (self._energy - own))[:, :1]
-        self._alpha = LABEL / (k_xx + np.float32(RIDGE_LAMBDA))
+        self._energy, self._alpha = _solve(template)
 
     def detect(self, spectrum: Floats) -> Floats:
         """The spectrum of the response to a window."""
-        cross = _MAPS.inverse(correlate(self._template, spectrum))
-        energy = power(spectrum)
-        return _gaussian_kernel(self._energy + energy - 2 * cross) * self._alpha
-
-
-def _gaussian_kernel(squared_distance: Floats) -> Floats:
-    return _MAPS.forward(np.exp(squared_distance * (-1 / (KERNEL_SIGMA * CELLS) ** 2)))
+        return _detect(self._template, self._energy, self._alpha, spectrum)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _blend(mean: Floats, variance: Floats, new: Floats, rate: float) -> tuple[Floats, Floats]:
-    new_mean, new_variance = np.empty_like(mean), np.empty_like(variance)
+def _solve(template: Floats) -> tuple[float, Floats]:
+    energy = power(template)
+    k_xx = _gaussian_kernel(template, template, 2 * energy)
+    return energy, LABEL / (k_xx[:, :1] + F(RIDGE_LAMBDA))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _detect(template: Floats, energy: float, alpha: Floats, spectrum: Floats) -> Floats:
+    return _gaussian_kernel(template, spectrum, energy + power(spectrum)) * alpha
+
+
+@njit(fastmath=True)
+def _gaussian_kernel(one: Floats, other: Floats, energy: float) -> Floats:
+    cross = inverse(_MAPS, correlate(one, other))
+    return forward(_MAPS, np.exp((cross + cross - F(energy)) * F((KERNEL_SIGMA * CELLS) ** -2)))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _blend(
+    mean: Floats, variance: Floats, spectrum: Floats, shift_cells: Pair, rate: float
+) -> tuple[Floats, Floats]:
+    new = recentred(spectrum, shift_cells)
+    new_variance = np.empty_like(variance)
     half = variance[0].size
     for y in range(len(mean)):
         for x in range(0, half, LANES):
@@ -84,9 +95,9 @@ def _blend(mean: Floats, variance: Floats, new: Floats, rate: float) -> tuple[Fl
                 load(new, at) - load(mean, at),
                 load(new, at + half) - load(mean, at + half),
             )
-            store(new_mean, at, load(mean, at) + real * rate)
-            store(new_mean, at + half, load(mean, at + half) + imaginary * rate)
+            store(new, at, load(mean, at) + real * rate)
+            store(new, at + half, load(mean, at + half) + imaginary * rate)
             # The small term keeps a channel that never varies from turning denormal, and slow.
             square, old = real * real + imaginary * imaginary + 1e-12, load(variance, y * half + x)
             store(new_variance, y * half + x, old + (square - old) * rate)
-    return new_mean, new_variance
+    return new, new_variance

@@ -1,50 +1,37 @@
-"""The appearance model: detects the subject in a window, fits its box, and learns from it.
-
-The response is a weighted sum of three maps, as Staple (Bertinetto et al. 2016) sums two: KCF and
-BACF on HOG features, and a colour histogram's likelihood averaged over a box. A Gaussian prior
-about the predicted place multiplies it. In the first frames, what moves is a fourth map.
-"""
+"""The appearance model: detects the subject in a window, fits its box, and learns from it."""
 
 from copy import copy
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from onboard.geometry.frames import clamp
 from onboard.tracking.appearance.bacf import Bacf
-from onboard.tracking.appearance.box_refinement import BOX_PX, SIDE_PX, BoxRefiner
+from onboard.tracking.appearance.box_refinement import BOX_PX, SIDE_PX, BoxRefiner, foreground
 from onboard.tracking.appearance.colour_histogram import (
     ColourHistogram,
     ColourSample,
     sample_colours,
 )
-from onboard.tracking.appearance.dft import Fourier, shifts, subpixel_peak
+from onboard.tracking.appearance.dft import CELLS
 from onboard.tracking.appearance.frame_difference import FrameDifference
-from onboard.tracking.appearance.hog import CELL_PX, SPARE, hog_features
-from onboard.tracking.appearance.kcf import CELLS, WINDOW, Kcf, Template
-from onboard.tracking.appearance.patch import Floats, Pair, Patch, halved, sample_patch
+from onboard.tracking.appearance.hog import CELL_PX
+from onboard.tracking.appearance.kcf import Kcf, Template
+from onboard.tracking.appearance.patch import Floats, Pair, Patch, sample_patch
+from onboard.tracking.appearance.response import NO_MOTION, find_peak
 from onboard.tracking.appearance.saliency import saliency
 from onboard.tracking.appearance.scale import ScaleEstimator
+from onboard.tracking.appearance.window import WINDOW_PX, describe
 from onboard.tracking.settings import TrackerTuning
 from onboard.vision.image import Box, Image
 
 # The window's layout. The weights and rates that can be tuned are in `AppearanceTuning`.
-WINDOW_PX = CELLS * CELL_PX
 BOX_CELLS = 9.3  # The padded box's span in the window.
 # A long subject is squeezed part of the way to a square, to leave room at its ends.
 ASPECT_POWER, ASPECT_RANGE = 0.25, (0.67, 1.5)
 PAD_PX = 2.0  # A tiny subject is mostly its blurred edge.
 MIN_SIDE_PX = 4.0
-PRIOR_SIGMA_CELLS = 12.5
-COLOUR_BOX_SHARE = 0.87  # The colour map averages over this much of each side.
-MEAN_LIKELIHOOD = 0.3  # Of a typical window. It is subtracted, to centre the colour maps on zero.
-SALIENCY_GAIN, SALIENCY_FLOOR = 1.15, 0.1
 CONTRAST_WEIGHT = 0.75  # In a match's strength, beside the peak.
-
-_RESPONSE = Fourier(CELLS, shifts(CELLS, 2))
-_BELL = np.exp(-0.5 * (shifts(CELLS, 2) / PRIOR_SIGMA_CELLS) ** 2).astype(np.float32)
-_PRIOR = np.outer(_BELL, _BELL)
 
 
 class Match(NamedTuple):
@@ -99,36 +86,32 @@ class AppearanceModel:
         """
         tuning, cell_px = self._tuning, self._cell_px(size)
         spectrum, likelihood = self._sample(image, centre, cell_px)
-        first = tuning.first_bacf_weight * self._first_bacf.detect(spectrum)
-        bacf = tuning.bacf_weight * (self._bacf.detect(spectrum) + first)
-        filters = _RESPONSE.inverse(tuning.kcf_weight * self._kcf.detect(spectrum) + bacf)
-        box_cells = size / cell_px
-        inside, colour = self._centre_surround(likelihood, box_cells, MEAN_LIKELIHOOD)
-        response = cv2.scaleAdd(colour, tuning.colour_weight * self._distinctness, filters)
+        filters = (
+            self._kcf.detect(spectrum),
+            self._bacf.detect(spectrum),
+            self._first_bacf.detect(spectrum),
+        )
+        weights = (
+            tuning.kcf_weight,
+            tuning.bacf_weight,
+            tuning.bacf_weight * tuning.first_bacf_weight,
+        )
+        motion = NO_MOTION
         if self._difference and ground_px is not None:
-            change = self._difference.change(image, ground_px, centre)
-            response += tuning.motion_weight * self._centre_surround(change, box_cells, 0)[1]
-        half_cells, at = subpixel_peak(response * _PRIOR)
+            motion = tuning.motion_weight * self._difference.change(image, ground_px, centre)
+        colour_weight = tuning.colour_weight * self._distinctness
+        shift_px, peak, contrast = find_peak(
+            filters, weights, likelihood, colour_weight, motion, size, cell_px
+        )
         return Match(
-            centre=centre + half_cells * cell_px / 2,
+            centre=centre + shift_px,
             size=size,
-            peak=filters.item(at),
-            colour_contrast=inside.item(at) - cv2.mean(likelihood)[0],
+            peak=peak,
+            colour_contrast=contrast,
             spectrum=spectrum,
             window_centre=centre,
             cell_px=cell_px,
         )
-
-    def _centre_surround(
-        self, votes: Floats, box_cells: Pair, usual: float
-    ) -> tuple[Floats, Floats]:
-        """The mean over a box at each place, and that less the surround's excess over `usual`."""
-        # Even sides, since the middle of the map lies between its samples.
-        w, h = (max(round(COLOUR_BOX_SHARE * cells), 1) for cells in box_cells.tolist())
-        inside = cv2.blur(votes, (2 * w, 2 * h))
-        around = cv2.blur(votes, (w // 2 * 8 + 2, h // 2 * 8 + 2))
-        surround = self._tuning.surround_weight
-        return inside, cv2.addWeighted(inside, 1, around, -surround, usual * surround)
 
     def _keep_window(self, image: Image, centre: Pair, size: Pair) -> FrameDifference | None:
         if self._update_count > self._tuning.motion_frames:
@@ -215,18 +198,11 @@ class AppearanceModel:
         return (size + PAD_PX) / self._box_cells
 
     def _sample(self, image: Image, centre: Pair, cell_px: Pair) -> tuple[Floats, Floats]:
-        """The spectrum of the window's features, and the colour likelihood at each half cell."""
         patch = sample_patch(image, centre, cell_px / CELL_PX, WINDOW_PX)
-        half = halved(patch)
-        # A road or a wave of the same colour runs out of the window, and so is not salient.
-        weight = saliency(half) * SALIENCY_GAIN + SALIENCY_FLOOR
-        likelihood = cv2.multiply(self.colours.likelihood(half), weight)
-        features = hog_features(patch)
-        features[..., SPARE] = cv2.resize(likelihood, (CELLS, CELLS)) - MEAN_LIKELIHOOD
-        return WINDOW.forward(features), likelihood
+        return describe(patch, self.colours.table)
 
     def _foreground(self, patch: Patch, salient: Floats) -> Floats:
-        return cv2.GaussianBlur(self.colours.likelihood(patch) * salient, (3, 3), 0)
+        return foreground(self.colours.likelihood(patch), salient)
 
 
 def colours_at(image: Image, centre: Pair, size: Pair) -> ColourSample:

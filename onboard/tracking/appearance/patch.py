@@ -7,14 +7,14 @@ from numba import njit
 from numpy.typing import NDArray
 
 from onboard.vision.image import Image
-from onboard.vision.simd import LINE_BYTES, prefetch
+from onboard.vision.simd import LANES, LINE_BYTES, WORD_ONE, load_words, prefetch, scaled, store
 
 Floats = NDArray[np.float32]
 Pair = NDArray[np.float64]  # Across and down.
 Patch = NDArray[np.uint8]  # [blue, green or red, row, column]
 F, U = np.float32, np.uint64  # Unsigned indices skip numba's test for negatives.
-# Bilinear weights are 256ths across and 32nds down, so a blend has 8 + 13 bits for each colour.
-_HALVES = U(4096 + (4096 << 21) + (4096 << 42))
+PIXEL_BYTES = 4  # Each pixel is fetched as one integer, with whatever follows it.
+UNIT = 128  # Of the bilinear weights, so that a blend fits a 16-bit word.
 
 
 def sample_patch(image: Image, centre: Pair, step_px: Pair, side: int) -> Patch:
@@ -38,12 +38,12 @@ def _resample(
         for at in range(first, last + LINE_BYTES, max(LINE_BYTES, (last - first) // side)):
             prefetch(pixels, np.int64(row[0]) + at)
             prefetch(pixels, np.int64(row[1]) + at)
-    return _sample(pixels, rows, columns, 1 if channels > 1 else 0)
+    return _sample(pixels, rows, columns, width * channels, channels > 1)
 
 
 @njit
 def _taps(centre: float, step: float, side: int, length: int, stride: int) -> NDArray:
-    """For each sample: the offsets of the two pixels that it blends, and the second's 256ths."""
+    """For each sample: the offsets of the two pixels that it blends, and the second's weight."""
     gap = max(int(step / 2 + 0.5), 1)  # Neighbours alone would alias into false edges.
     taps = np.empty((side, 3), U)
     for i in range(side):
@@ -51,38 +51,59 @@ def _taps(centre: float, step: float, side: int, length: int, stride: int) -> ND
         first = int(np.floor(at - (gap - 1) / 2))
         taps[i, 0] = min(max(first, 0), length - 1) * stride
         taps[i, 1] = min(max(first + gap, 0), length - 1) * stride
-        taps[i, 2] = int(256 * (at - first) / gap + 0.5)
+        taps[i, 2] = int(UNIT * (at - first) / gap + 0.5)
     return taps
 
 
 @njit(inline="always")
-def _spread(pixels: Image, at: int, plane: int) -> Any:
-    """Three colours in one integer, far enough apart to be blended at once."""
-    return U(pixels[at]) | U(pixels[at + plane]) << U(21) | U(pixels[at + plane + plane]) << U(42)
+def _fetch(pixels: Image, at: int) -> Any:
+    """Four bytes, which LLVM makes one load."""
+    low = np.uint32(pixels[at] | pixels[at + U(1)] << U(8))
+    return np.uint32(low | pixels[at + U(2)] << U(16) | pixels[at + U(3)] << U(24))
 
 
 @njit
-def _sample(pixels: Image, rows: NDArray, columns: NDArray, plane: int) -> Patch:
+def _sample(
+    pixels: Image, rows: NDArray, columns: NDArray, row_bytes: int, coloured: bool
+) -> Patch:
+    """The side is a multiple of 4."""
     side = len(rows)
-    patch = np.empty((3, side, side), np.uint8)
-    lines = np.empty((2, side), U)
-    held = np.full(2, len(pixels), U)
+    length = PIXEL_BYTES * side
+    patch, fetched = np.empty((3, side, side), np.uint8), np.empty((2, side), np.uint32)
+    lines, shares = np.empty((2, length), np.int16), np.empty(length, np.int16)
+    starts, last = np.empty(2 * side, U), U(row_bytes - PIXEL_BYTES)
+    for x in range(side):
+        shares[PIXEL_BYTES * x : PIXEL_BYTES * (x + 1)] = columns[x, 2]
+        starts[x], starts[side + x] = min(columns[x, 0], last), min(columns[x, 1], last)
+    at_end = columns[-1, 1] > last  # There the fetch begins early, so as not to leave the image.
+    held, flat, levels = np.full(2, len(pixels), U), fetched.ravel(), fetched.view(np.uint8)
     for y in range(side):
         # When enlarging, most source rows serve several times.
         upper = 1 if held[1] == rows[y, 0] else 0
         for slot, row in ((upper, rows[y, 0]), (1 - upper, rows[y, 1])):
             if held[slot] != row:
                 held[slot] = row
-                for x in range(side):
-                    left = _spread(pixels, row + columns[x, 0], U(plane))
-                    right = _spread(pixels, row + columns[x, 1], U(plane))
-                    lines[slot, x] = left * (U(256) - columns[x, 2]) + right * columns[x, 2]
-        share = (rows[y, 2] + U(4)) >> U(3)
-        above, below = lines[upper], lines[1 - upper]
+                for i in range(2 * side):
+                    flat[i] = _fetch(pixels, row + starts[i])
+                for x in range(side if at_end else 0):
+                    for tap in range(2):
+                        fetched[tap, x] >>= U(8) * (columns[x, tap] - starts[tap * side + x])
+                for at in range(0, length, LANES):
+                    left, right = load_words(levels, at), load_words(levels, length + at)
+                    blend = left * UNIT + (right - left) * load_words(shares, at)
+                    store(lines, slot * length + at, blend)
+        share = min(np.int64(rows[y, 2]) * (WORD_ONE // UNIT), WORD_ONE - 1)
+        for at in range(0, length, LANES):
+            above = load_words(lines, upper * length + at)
+            below = load_words(lines, (1 - upper) * length + at)
+            store(levels, at, scaled(above + scaled(below - above, share), WORD_ONE // UNIT))
         blue, green, red = patch[0, y], patch[1, y], patch[2, y]
         for x in range(side):
-            mixed = above[x] * (U(32) - share) + below[x] * share + _HALVES
-            blue[x], green[x], red[x] = mixed >> U(13), mixed >> U(34), mixed >> U(55)
+            pixel = flat[x]
+            if coloured:
+                blue[x], green[x], red[x] = pixel, pixel >> 8, pixel >> 16
+            else:
+                blue[x] = green[x] = red[x] = pixel
     return patch
 
 
@@ -97,3 +118,15 @@ def halved(patch: Patch) -> Patch:
             a, b = pairs[U(2 * y * side + x)], pairs[U((2 * y + 1) * side + x)]
             out[U(y * side + x)] = ((a & 255) + (a >> 8) + (b & 255) + (b >> 8) + 2) >> 2
     return half
+
+
+@njit(fastmath=True, error_model="numpy")
+def mean_of(values: Floats, top: int, bottom: int, left: int, right: int) -> float:
+    """Of a rectangle, as far as the map goes. A slice's `mean` takes several times as long."""
+    rows, total, count = range(max(top, 0), min(bottom, len(values))), F(0), 0
+    for y in rows:
+        row = values[y][max(left, 0) : right]
+        count += len(row)
+        for x in range(len(row)):
+            total += row[x]
+    return float(total) / count
