@@ -17,6 +17,10 @@ def in_frame(image: Image, point_px: Pair) -> bool:
     return bool(0 <= point_px[0] <= image.shape[1] and 0 <= point_px[1] <= image.shape[0])
 
 
+def nearest_in_frame(image: Image, point_px: Pair) -> Pair:
+    return point_px if in_frame(image, point_px) else point_px.clip(0, image.shape[1::-1])
+
+
 def visible_part(box: Box, image: Image) -> Box | None:
     height, width = image.shape[:2]
     left, top = max(box.x, 0.0), max(box.y, 0.0)

@@ -15,7 +15,7 @@ import numpy as np
 
 from onboard.tracking.appearance.model import AppearanceModel, Match
 from onboard.tracking.appearance.patch import Pair
-from onboard.tracking.boxes import box_of, in_frame
+from onboard.tracking.boxes import box_of, in_frame, nearest_in_frame
 from onboard.tracking.frame_input import FrameInput
 from onboard.tracking.metric_size import MetricSize
 from onboard.tracking.settings import TrackerTuning
@@ -93,18 +93,18 @@ class Tracklet:
         ground_px = frame.ground_shift(self.centre)
         carried = self.centre + ground_px
         predicted = carried + tuning.velocity_damping * dt_s * self._velocity_px_per_s
-        self.predicted = np.minimum(np.maximum(predicted, 0), image.shape[1::-1])
+        self.predicted = nearest_in_frame(image, predicted)
         self._dt_s = dt_s
-        match = self._detect(
-            image, None if frame.motion.current_from_previous is None else ground_px
-        )
+        known = frame.motion.current_from_previous is not None
+        match = self._detect(image, ground_px if known else None)
         score = self.score(match)
         learning_share = self.appearance.learning_share(score)
         if learning_share < 0 or not in_frame(image, match.centre):
             self.ended = True
             return 0.0
-        self._update_velocity((match.centre - carried) / dt_s)
-        self.travel_px = self.travel_px + match.centre - carried
+        moved_px = match.centre - carried
+        self._update_velocity(moved_px / dt_s)
+        self.travel_px = self.travel_px + moved_px
         self.peak = match.peak
         self.centre, size = self.appearance.update(image, match, learning_share)
         self.size = self.metric_size.bounded(size, frame)
