@@ -11,7 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from onboard.tracking.appearance.patch import F, Floats, Pair
-from onboard.vision.simd import LANES, lanes, load, reduce_sum, store
+from onboard.vision.simd import LANES, any_of, lanes, load, reduce_sum, store
 
 CELLS = 24  # The period of every map.
 _THIRD = CELLS // 3
@@ -126,3 +126,29 @@ def recentred(spectrum: Floats, shift_cells: Pair) -> Floats:
             turn *= across
         first *= down
     return out
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def subpixel_peak(response: Floats) -> tuple[Pair, tuple[int, int]]:
+    """The highest point as (across, down) from the middle, by a parabola, and its index."""
+    side = len(response)
+    y, x = divmod(_argmax(response), side)
+    dx = _vertex(response[y, x - 1], response[y, x], response[y, (x + 1) % side])
+    dy = _vertex(response[y - 1, x], response[y, x], response[(y + 1) % side, x])
+    return np.array([x + dx - side // 2, y + dy - side // 2]), (y, x)
+
+
+@njit(fastmath=True)
+def _argmax(values: Floats) -> int:
+    """Flat. Several times quicker than numba's own."""
+    flat, best = values.ravel(), 0
+    for at in range(0, len(flat), LANES):
+        if at + LANES > len(flat) or any_of(load(flat, at) > flat[best]):
+            for i in range(at, min(at + LANES, len(flat))):
+                best = i if flat[i] > flat[best] else best
+    return best
+
+
+@njit(inline="always")
+def _vertex(before: float, peak: float, after: float) -> float:
+    return 0.5 * (after - before) / max(2 * peak - before - after, 1e-9)

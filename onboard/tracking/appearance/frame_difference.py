@@ -54,14 +54,14 @@ def _changed(difference: Floats, border: int) -> Floats:
 @njit(cache=True, nogil=True, fastmath=True)
 def _least_difference(now: Patch, before: Patch, misfit: int) -> Floats:
     """Summed over colours, at the shift of up to `misfit` at which the greens agree best."""
-    side, least, top, left = now.shape[1], np.inf, MAX_MISFIT, MAX_MISFIT
+    side, least, top, left = now.shape[1], np.int32(2**30), MAX_MISFIT, MAX_MISFIT
     for down in range(MAX_MISFIT - misfit, MAX_MISFIT + misfit + 1):
         for across in range(MAX_MISFIT - misfit, MAX_MISFIT + misfit + 1):
-            total = 0
+            total = np.int32(0)
             for y in range(0, side, 2):
                 one, other = now[1, y], before[1, y + down, across:]
                 for x in range(side):
-                    total += abs(np.int32(one[x]) - np.int32(other[x]))
+                    total = np.int32(total + abs(np.int32(one[x]) - np.int32(other[x])))
             if total < least:
                 least, top, left = total, down, across
     difference = np.zeros((side, side), F)

@@ -17,7 +17,7 @@ from onboard.tracking.appearance.dft import CELLS
 from onboard.tracking.appearance.frame_difference import FrameDifference
 from onboard.tracking.appearance.hog import CELL_PX
 from onboard.tracking.appearance.kcf import Kcf, Template
-from onboard.tracking.appearance.patch import Floats, Pair, Patch, sample_patch
+from onboard.tracking.appearance.patch import F, Floats, Pair, Patch, sample_patch
 from onboard.tracking.appearance.response import NO_MOTION, find_peak
 from onboard.tracking.appearance.saliency import saliency
 from onboard.tracking.appearance.scale import ScaleEstimator
@@ -75,6 +75,8 @@ class AppearanceModel:
         self._kcf = Kcf(self._template.mean)
         self._bacf = Bacf(self._template, self._box_cells)
         self._first_bacf = copy(self._bacf)
+        kcf, bacf = self._tuning.kcf_weight, self._tuning.bacf_weight
+        self._weights = np.array([kcf, bacf, bacf * self._tuning.first_bacf_weight], F)
         self._difference = self._keep_window(image, centre, size)
 
     def detect(
@@ -91,17 +93,12 @@ class AppearanceModel:
             self._bacf.detect(spectrum),
             self._first_bacf.detect(spectrum),
         )
-        weights = (
-            tuning.kcf_weight,
-            tuning.bacf_weight,
-            tuning.bacf_weight * tuning.first_bacf_weight,
-        )
         motion = NO_MOTION
         if self._difference and ground_px is not None:
             motion = tuning.motion_weight * self._difference.change(image, ground_px, centre)
         colour_weight = tuning.colour_weight * self._distinctness
         shift_px, peak, contrast = find_peak(
-            filters, weights, likelihood, colour_weight, motion, size, cell_px
+            filters, self._weights, likelihood, colour_weight, motion, size, cell_px
         )
         return Match(
             centre=centre + shift_px,

@@ -8,10 +8,10 @@ place multiplies it.
 import numpy as np
 from numba import njit
 
-from onboard.tracking.appearance.dft import CELLS, fourier, inverse, shifts
+from onboard.tracking.appearance.dft import CELLS, fourier, inverse, shifts, subpixel_peak
 from onboard.tracking.appearance.patch import F, Floats, Pair, mean_of
 from onboard.tracking.appearance.window import MEAN_LIKELIHOOD
-from onboard.vision.simd import LANES, any_of, load, store
+from onboard.vision.simd import LANES, load, store
 
 SIDE = 2 * CELLS
 # Chosen on the tuning clips, and compiled into the kernel.
@@ -28,7 +28,7 @@ _PRIOR = np.outer(_BELL, _BELL)
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def find_peak(
     spectra: tuple[Floats, ...],
-    weights: tuple[float, ...],
+    weights: Floats,
     likelihood: Floats,
     colour_weight: float,
     motion: Floats,
@@ -36,9 +36,9 @@ def find_peak(
     cell_px: Pair,
 ) -> tuple[Pair, float, float]:
     """The peak's pixels from the middle, the filters' response there, and the colour contrast."""
-    summed = spectra[0] * F(weights[0])
+    summed = spectra[0] * weights[0]
     for i in range(1, len(spectra)):
-        summed += spectra[i] * F(weights[i])
+        summed += spectra[i] * weights[i]
     filters = inverse(_FINE, summed)
     # In half cells to each side, since the middle of the map lies between its samples.
     w = min(max(round(BOX_SHARE * size[0] / cell_px[0]), 1), CELLS)
@@ -52,7 +52,7 @@ def find_peak(
     for at in range(0, SIDE * SIDE, LANES):
         vote = load(inside, at) - (load(around, at) - floor) * SURROUND_WEIGHT
         store(response, at, (load(filters, at) + vote) * load(_PRIOR, at))
-    half_cells, y, x = subpixel_peak(response)
+    half_cells, (y, x) = subpixel_peak(response)
     in_box = mean_of(likelihood, y - h, y + h, x - w, x + w)
     return half_cells * cell_px / 2, filters[y, x], in_box - mean_of(likelihood, 0, SIDE, 0, SIDE)
 
@@ -87,29 +87,3 @@ def _box_means(sums: Floats, w: int, h: int) -> Floats:
             left = load(sums, below + x - w) - load(sums, above + x - w)
             store(means, y * SIDE + x, (right - left) * load(shares, x) * (1 / (bottom - top)))
     return means
-
-
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def subpixel_peak(response: Floats) -> tuple[Pair, int, int]:
-    """The highest point as (across, down) from the middle, by a parabola; its row and column."""
-    side = len(response)
-    y, x = divmod(_argmax(response), side)
-    dx = _vertex(response[y, x - 1], response[y, x], response[y, (x + 1) % side])
-    dy = _vertex(response[y - 1, x], response[y, x], response[(y + 1) % side, x])
-    return np.array([x + dx - side // 2, y + dy - side // 2]), y, x
-
-
-@njit(fastmath=True)
-def _argmax(values: Floats) -> int:
-    """Flat. Several times quicker than numba's own."""
-    flat, best = values.ravel(), 0
-    for at in range(0, len(flat), LANES):
-        if any_of(load(flat, at) > flat[best]):
-            for i in range(at, at + LANES):
-                best = i if flat[i] > flat[best] else best
-    return best
-
-
-@njit(inline="always")
-def _vertex(before: float, peak: float, after: float) -> float:
-    return 0.5 * (after - before) / max(2 * peak - before - after, 1e-9)
