@@ -144,7 +144,7 @@ class Tracklet:
     def restart(self, image: Image, match: Match, velocity_px_per_s: Pair) -> None:
         self.centre, self.size = match.centre, match.size
         self._velocity_px_per_s = self._mean_velocity_px_per_s = velocity_px_per_s
-        self.appearance.adopt(image, self.centre, self.size, np.zeros(2))
+        self.appearance.resume(image, self.centre, self.size)
 
     def copy(self) -> "Tracklet":
         twin = copy(self)

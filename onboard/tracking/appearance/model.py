@@ -170,12 +170,16 @@ class AppearanceModel:
 
     def adopt(self, image: Image, centre: Pair, size: Pair, moved_px: Pair) -> None:
         """Learn a box known by other means, `moved_px` from where the filters would put it."""
-        spectrum, _ = self._sample(image, centre, self._cell_px(size))
         moved_cells = moved_px / self._cell_px(size)
         self._template.recentre(moved_cells)
         self._bacf.recentre(moved_cells)
-        self._train(spectrum, np.zeros(2), self._tuning.warm_up_rate)
         self._scale = ScaleEstimator(image, centre, size + PAD_PX, self._box_tuning.scale_gain)
+        self.resume(image, centre, size)
+
+    def resume(self, image: Image, centre: Pair, size: Pair) -> None:
+        """Learn a box that the search found. Its size is rough, so the scale estimator does not."""
+        spectrum, _ = self._sample(image, centre, self._cell_px(size))
+        self._train(spectrum, np.zeros(2), self._tuning.warm_up_rate)
         self._difference = self._keep_window(image, centre, size)
 
     def copy(self) -> "AppearanceModel":
