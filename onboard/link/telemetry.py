@@ -23,6 +23,8 @@ YAW_JUMP_RAD = radians(8)
 LONGEST_JUDGED_GAP_S = 0.5
 FUTURE_S = 0.2
 GIMBAL_RESENT_S = 0.07  # Longer than a poll at 20 Hz. Later, the same angles mean a still gimbal.
+OUT_OF_REACH_S, TREE_CM = 3.0, 1500
+ALWAYS_HEEDED_CM = 2500  # A shorter range may bear on the floor.
 WORLD_M = 1e6
 UNKNOWN_ACCURACY_MM = 100_000  # Some drivers fill the field with its largest value.
 
@@ -42,6 +44,7 @@ class Telemetry:
         self._yaw: tuple[float, float, float] | None = None  # Boot time, angle and rate.
         self._motion: tuple[float, Vec3, Vec3] | None = None  # Boot time, position and velocity.
         self._tilt_rad = 0.0, 0.0
+        self._out_of_reach_s = -inf
         self._mount = inf
         self._gimbal_heard: tuple[float, list[float]] = -inf, []
         self._had_rc = False
@@ -203,10 +206,17 @@ class Telemetry:
             self._autopilot.home_ned_m = vec3(message.x, message.y, message.z)
 
     def _range(self, message: Message, now_s: float) -> None:
-        downward = message.orientation == mavlink.MAV_SENSOR_ROTATION_PITCH_270
-        valid = message.min_distance < message.current_distance < message.max_distance
+        if message.orientation != mavlink.MAV_SENSOR_ROTATION_PITCH_270:
+            return
+        if message.current_distance >= message.max_distance:
+            self._out_of_reach_s = now_s
+        reach_cm = message.max_distance
+        if now_s - self._out_of_reach_s < OUT_OF_REACH_S:
+            # While the ground is out of reach, what answers is only treetops.
+            reach_cm = min(reach_cm, max(reach_cm - TREE_CM, ALWAYS_HEEDED_CM))
+        valid = message.min_distance < message.current_distance < reach_cm
         time_s = self._measured_s(message, now_s)
-        if downward and valid and message.signal_quality != 1 and time_s is not None:
+        if valid and message.signal_quality != 1 and time_s is not None:
             upright = cos(self._tilt_rad[0]) * cos(self._tilt_rad[1])
             self._autopilot.poses.add_range(time_s, message.current_distance / 100 * upright)
 

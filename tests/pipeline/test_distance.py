@@ -166,6 +166,7 @@ HARD_SEEDS = {
     40533: "late video drags the estimate away from a runner",
     40877: "a rider sets off at an aircraft that is closing a gap",
     40887: "a short rangefinder leaves no room under the ceiling",
+    70118: "only treetops are within the rangefinder's reach",
 }
 
 
