@@ -33,7 +33,7 @@ def sweep(speed_mps=6.0, crab_deg=0.0, pitch_deg=-45.0, turns=True):
     return places_m, yaw_rad, np.radians(pitch_deg + 0 * TIME_S)
 
 
-def pointed(flight, decimals=7, supplied=None, lens=LENS, log_flight=None, nose=False):
+def pointed(flight, decimals=7, supplied=None, lens=LENS, log_flight=None, nose=False, trees_m=0):
     places_m, yaw_rad, pitch_rad = flight
     rng, before_px = np.random.default_rng(1), GRID_PX.reshape(-1, 2)
     cameras = [
@@ -41,6 +41,7 @@ def pointed(flight, decimals=7, supplied=None, lens=LENS, log_flight=None, nose=
         for each in zip(pitch_rad, yaw_rad, strict=True)
     ]
     picture, bumps_m = PictureMotion(lens), rng.normal(0, 1, (len(TIME_S), len(before_px), 1))
+    bumps_m -= trees_m
     for i in range(len(TIME_S) - 1):
         rays = LENS.rays_cam(before_px) @ cameras[i].T
         ground_m = places_m[i] + rays * (bumps_m[i] - places_m[i, 2]) / rays[:, 2:]
@@ -101,6 +102,17 @@ def test_ground_that_lies_lower_than_take_off_is_measured():
     found = pointed((places_m - (0, 0, 12), *angles), log_flight=sweep())
 
     assert np.median(found.ground_lower_m.values) == pytest.approx(12, abs=2)
+
+
+def test_the_ground_is_found_beneath_a_wood_that_is_thicker_on_one_side():
+    rng, thickness = np.random.default_rng(2), 0.7 - 0.5 * GRID_PX.reshape(-1, 2)[:, :1] / 1280
+    shape = len(TIME_S) // 10, *thickness.shape  # A point stays on its tree for a second.
+    trees_m = (rng.uniform(8, 16, shape) * (rng.random(shape) < thickness)).repeat(10, axis=0)
+
+    found = pointed(sweep(), trees_m=trees_m)
+
+    assert_is_right_and_honest(found, sweep(), 2)
+    assert np.median(found.ground_lower_m.values) == pytest.approx(0, abs=2)
 
 
 def test_a_ground_measured_by_a_rough_velocity_is_doubted_as_far_as_it_moved():

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+from onboard.flights.footage.relief import Relief
 from onboard.flights.footage.telemetry import MAX_GAP_S, Telemetry
 from onboard.flights.logs.log import Series
 from onboard.geometry.frames import MOUNT_FROM_CAM, Floats, rotation_from_euler
@@ -35,6 +36,7 @@ class PictureMotion:
         self._lens = lens
         # Not lists of small arrays, each of which would pin the memory of a freed frame.
         self.time_s, self._rates = array("d"), array("d")
+        self.relief = Relief()
         # G is compared by what it does to these rays, which leaves out its unknowable trace.
         ground, _ = _effects(lens, (0.2, 0.5, 0.8), (0.35, 0.6, 0.85))
         _, sizes, axes = np.linalg.svd(ground, full_matrices=False)
@@ -57,7 +59,8 @@ class PictureMotion:
             if previous_s is not None:
                 times_s = previous_s, time_s
                 zooms = np.interp(times_s, zoom.time_s, zoom.values[:, 0]) if len(zoom) else (1, 1)
-                self.add(*times_s, motion.previous_px, motion.current_px, tuple(zooms))
+                background_px = motion.previous_px, motion.current_px
+                self.add(*times_s, *background_px, tuple(zooms), motion.followed_px)
             previous_s = time_s
             yield time_s
 
@@ -68,9 +71,15 @@ class PictureMotion:
         from_px: np.ndarray,
         to_px: np.ndarray,
         zooms: tuple[float, ...] = (1, 1),
+        followed_px: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        before = self._lens.zoomed(zooms[0]).rays_cam(from_px)
-        after = self._lens.zoomed(zooms[1]).rays_cam(to_px)
+        """`followed_px` are all the points, if only those that fit one homography are given."""
+        earlier, later = map(self._lens.zoomed, zooms)
+        before, after, time_s = (
+            earlier.rays_cam(from_px),
+            later.rays_cam(to_px),
+            (from_s + to_s) / 2,
+        )
         ahead = np.minimum(before[:, 2], after[:, 2]) > 0.3
         rate = np.full((3, 3), np.nan)
         if ahead.sum() >= MIN_POINTS:
@@ -79,7 +88,12 @@ class PictureMotion:
             if change is not None and (volume := np.linalg.det(change)) > 0.1:
                 change /= np.cbrt(volume)
                 rate = (np.linalg.inv(change) - change) / (2 * (to_s - from_s))
-        self.time_s.append((from_s + to_s) / 2)
+                from_px, to_px = followed_px or (from_px, to_px)
+                fitted = earlier.rays_cam(from_px) @ change.T
+                fitted /= np.linalg.norm(fitted, axis=1, keepdims=True)
+                left_radps = (later.rays_cam(to_px) - fitted) / (to_s - from_s)
+                self.relief.add(time_s, from_px / (later.width, later.height), fitted, left_radps)
+        self.time_s.append(time_s)
         self._rates.extend(rate.flat)
 
     def sampled(self, smooth_s: float) -> Floats:

@@ -3,7 +3,8 @@
 The ground streams past against the direction of travel, which gives the heading. Its perspective
 gives the pitch, and the picture's own turns carry both through a hover. The unknowns at each knot
 are the two angles, and how much nearer the ground is than the log says. They are fitted to the
-motion G of `motion.py` by Gauss-Newton, with the camera's roll taken as level.
+motion G of `motion.py` by Gauss-Newton, with the camera's roll taken as level. Part of the way,
+`relief.py` takes the trees out of G.
 """
 
 from dataclasses import dataclass
@@ -23,9 +24,10 @@ from onboard.flights.footage.motion import (
     heights_m,
     smoothed,
 )
+from onboard.flights.footage.relief import STEP_S
 from onboard.flights.footage.telemetry import MAX_GAP_S, Telemetry
 from onboard.flights.logs.log import Series
-from onboard.geometry.frames import Floats
+from onboard.geometry.frames import MOUNT_FROM_CAM, Floats, rotation_from_euler
 
 NOT_SHOWN = (
     "If the camera kept one direction, give it with --heading DEGREES and --pitch DEGREES. "
@@ -37,7 +39,6 @@ NOT_SHOWN = (
 class PointingSettings:
     """Deviations are for one step. They are wider than its noise, since errors last for seconds."""
 
-    step_s: float = 0.2
     picture_radps: float = 0.004
     picture_share: float = 0.1  # Of its motion: parallax, slopes, and an error in the lens.
     velocity_mps: float = 0.7
@@ -120,16 +121,17 @@ class _Problem:
         settings: PointingSettings,
     ) -> None:
         self._settings, self._weights = settings, picture.weights((0, 0, 0))
-        seen = picture.sampled(settings.step_s / 2)
+        self._relief = picture.relief
+        seen = picture.sampled(STEP_S / 2)
         time_s = offset_s + np.arange(len(seen)) / RATE_HZ
         state = telemetry.motion.at(time_s, MAX_GAP_S)
         height_m = heights_m(telemetry, time_s, state)
-        velocity_mps = smoothed(state[:, 3:], settings.step_s * RATE_HZ, least_share=0.1)
+        velocity_mps = smoothed(state[:, 3:], STEP_S * RATE_HZ, least_share=0.1)
 
-        every = round(settings.step_s * RATE_HZ)
+        every = round(STEP_S * RATE_HZ)
         steps = np.minimum(np.arange(every // 2, len(seen) + every, every), len(seen) - 1)
         seen, height_m, velocity_mps = seen[steps], height_m[steps], velocity_mps[steps]
-        self.knots_s = offset_s + settings.step_s * np.arange(len(steps) + 1)
+        self.knots_s = offset_s + STEP_S * np.arange(len(steps) + 1)
         self._known = np.isfinite(seen + velocity_mps[:, :1]).all(axis=1) & (
             height_m > MIN_HEIGHT_M
         )
@@ -157,6 +159,8 @@ class _Problem:
         """Heading, pitch and nearness at each knot, and their deviations."""
         unknowns = np.column_stack([self._first_guess(), np.ones(len(self.knots_s))]).ravel()
         for iteration in range(self._settings.iterations):
+            if iteration == self._settings.iterations // 3:  # The travel is known well enough.
+                self._keep_to_the_ground(*unknowns.reshape(-1, 3)[:-1].T)
             jacobian, residuals = self._linearised(unknowns, iteration)
             normal = splu(
                 (jacobian.T @ jacobian).tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0
@@ -169,6 +173,13 @@ class _Problem:
         )
         sigmas = np.sqrt(np.mean([draw**2 for draw in draws], axis=0))
         return unknowns.reshape(-1, 3), sigmas.reshape(-1, 3)
+
+    def _keep_to_the_ground(self, yaw_rad: Floats, pitch_rad: Floats, nearness: Floats) -> None:
+        for step in np.flatnonzero(self._known & self._travel[:, :2].any(axis=1)).tolist():
+            ned_from_cam = rotation_from_euler(0, pitch_rad[step], yaw_rad[step]) @ MOUNT_FROM_CAM
+            travel_cam = nearness[step] * self._travel[step] @ ned_from_cam
+            change = self._relief.correction(step, travel_cam, ned_from_cam[2])
+            self._seen[step] += (MOUNT_FROM_CAM @ change @ MOUNT_FROM_CAM.T).ravel() @ self._weights
 
     def _basis(self, pitch_rad: Floats) -> Floats:
         """(N, 8, 5): the motion seen for a unit rate of turn and of tilt, and for unit travel
@@ -183,7 +194,7 @@ class _Problem:
 
     def _first_guess(self) -> Floats:
         """The one pitch that suits the picture best, and the headings that follow from it."""
-        settings, speeds = self._settings, np.hypot(*self._travel[:, :2].T)
+        speeds = np.hypot(*self._travel[:, :2].T)
 
         def fitted(pitch_rad: float) -> tuple[float, float, Floats]:
             basis = self._basis(np.array([pitch_rad]))[0]
@@ -197,7 +208,7 @@ class _Problem:
         _, pitch_rad, (turn, _, forward, right) = min(
             map(fitted, pitches_rad), key=lambda it: it[0]
         )
-        turned_rad = np.append(0, np.cumsum(turn)) * settings.step_s
+        turned_rad = np.append(0, np.cumsum(turn)) * STEP_S
         # As complex numbers, the track's travel is the picture's turned by the heading.
         votes = (
             (self._travel[:, :2] @ (1, 1j)) * (forward - 1j * right) / np.exp(1j * turned_rad[1:])
@@ -212,7 +223,7 @@ class _Problem:
         (yaw_rad, pitch_rad, nearness), rates = (local[:3] + local[3:]) / 2, local[3:5] - local[:2]
         level = (self._travel[:, :2] @ (1, 1j)) / np.exp(1j * yaw_rad)
         travel = nearness * np.array([level.real, level.imag, self._travel[:, 2]])
-        amounts = np.vstack([rates / self._settings.step_s, travel])
+        amounts = np.vstack([rates / STEP_S, travel])
         return np.einsum("nij,jn->ni", self._basis(pitch_rad), amounts)
 
     def _linearised(self, unknowns: Floats, iteration: int) -> tuple[sparse.csr_matrix, Floats]:
@@ -253,7 +264,7 @@ class _Problem:
     def _priors(self, unknowns: Floats, iteration: int) -> tuple[sparse.csr_matrix, Floats]:
         """Rows for each unknown's rate of change, and for its value."""
         settings, size, knots = self._settings, len(unknowns), len(self.knots_s)
-        rates = (sparse.eye(size - 3, size, 3) - sparse.eye(size - 3, size)) / settings.step_s
+        rates = (sparse.eye(size - 3, size, 3) - sparse.eye(size - 3, size)) / STEP_S
         sigmas = np.full(size - 3, settings.turn_radps)
         sigmas[2::3] = settings.nearness_per_s
         if iteration >= settings.iterations // 2:  # Once the tilts that are real have been found.
