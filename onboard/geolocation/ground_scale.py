@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from onboard.geolocation.geolocator import Geolocator, View
+from onboard.geolocation.fix import View
+from onboard.geolocation.geolocator import Geolocator
 from onboard.geometry.ground import Ground
 
 BANDS = 8

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onboard.geolocation.geolocator import Bearing
+from onboard.geolocation.fix import Bearing
 from onboard.geolocation.subject_filter import Subject
 from onboard.geometry.frames import Floats, Vec3, vec3
 from onboard.geometry.sight import USUAL_HEIGHT_M, radius_95_m

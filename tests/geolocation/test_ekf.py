@@ -136,15 +136,19 @@ def test_vibration_and_an_untold_readout_leave_the_estimates_consistent():
     assert np.median(readouts_s) == pytest.approx(0.03, abs=0.008)
 
 
-def test_waves_teach_nothing():
-    flight = Flight(speed_mps=0, tall_share=0, surface_mps=(-1.2, 0.8, 0))
+@pytest.mark.parametrize("pitch_deg", [-36, -32, -28])
+def test_waves_show_the_mounts_pitch_roughly_and_nothing_of_heading_or_height(pitch_deg):
+    flight = Flight(
+        speed_mps=0, tall_share=0, surface_mps=(-1.2, 0.8, 0), mount_deg=(0, pitch_deg, 0)
+    )
     flight.fly(3)
     flight.motion = lambda t: (vec3(0.5 * (t - 4) ** 2, 0, -20), vec3(t - 4, 0, 0))
 
     assert flight.fly(8) == set()
 
     found = flight.geolocator.calibration
-    assert abs(found.heading_bias_deg) + abs(found.pitch_deg + 32) < 0.1
+    assert abs(found.pitch_deg - pitch_deg) < 2.5 * found.pitch_sigma_deg
+    assert 1 < found.pitch_sigma_deg < 1.3 and abs(found.heading_bias_deg) < 0.1
     assert abs(found.ground_offset_m) < 0.1 and found.ground_offset_sigma_m > 1.5
 
 
@@ -228,6 +232,19 @@ def test_switched_off_it_corrects_nothing_but_still_objects():
 
     assert flight.geolocator.calibration.delay_s == MOUNT.delay_s
     assert "mount.delay_s" in flight.geolocator.contradiction
+
+
+def test_switched_off_a_wrong_delay_is_not_taken_for_a_leap_of_the_box():
+    config = {"mount.self_calibrate": False}
+    flight = Simulated("walker", seed=500, config=config, conditions="field", boxes=True)
+
+    flight.run_until(14)
+
+    assert flight.conditions.camera.delay_s > flight.config.mount.delay_s + 0.1
+    assert (
+        flight.decisions[-1].selected
+        and flight.companion.pipeline.estimator.selection_problem is None
+    )
 
 
 def test_a_reset_forgets_the_heading_and_keeps_the_camera():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from onboard.control.autopilot import Autopilot
-from onboard.geolocation.geolocator import Bearing
+from onboard.geolocation.fix import Bearing
 from onboard.geolocation.triangulation import Triangulator
 from onboard.geometry.frames import rotation_from_vector, vec3
 from onboard.pipeline.messages import Select, VisionResult

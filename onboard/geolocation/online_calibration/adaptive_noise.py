@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import erfcx
 
 from onboard.geolocation.online_calibration.state_model import Noise
@@ -90,6 +91,14 @@ def ground_probability(excess: Floats, sigma: Floats, tall_excess: Floats, share
     return 1 / (1 + odds * (share / (1 - share)))
 
 
+def _inverse_root(information: Floats) -> Floats:
+    """R, such that RᵀR is its inverse. Cholesky's factor takes a third of the time of `inv`."""
+    factor, failed = lapack.dpotrf(information, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("The information is not positive definite.")
+    return np.asarray(lapack.dtrtri(factor, lower=True)[0])
+
+
 class AdaptiveNoise:
     """The scales of the variance components, and the share of points that are clearly tall."""
 
@@ -113,11 +122,11 @@ class AdaptiveNoise:
         for iteration in range(settings.iterations):
             variances = components @ scales
             weights = trust / (variances + lasting)
-            weighted = jacobian.T * weights
-            covariance = np.asarray(np.linalg.inv(weighted @ jacobian + prior_information), float)
-            mean = covariance @ (weighted @ innovations)
-            residuals = innovations - jacobian @ mean
-            fitted_variances = np.einsum("ij,ij->i", jacobian @ covariance, jacobian)
+            root = _inverse_root((jacobian.T * weights) @ jacobian + prior_information)
+            whitened = jacobian @ root.T
+            fitted = (weights * innovations) @ whitened
+            residuals = innovations - whitened @ fitted
+            fitted_variances = np.einsum("ij,ij->i", whitened, whitened)
 
             sigmas = np.sqrt(variances + lasting + fitted_variances)
             inlying = np.ones(len(trust))
@@ -133,7 +142,7 @@ class AdaptiveNoise:
                 scales = np.clip(scales / (redundancy + self._memory), self._least, self._most)
         self.scales = scales
         self._count_tall(residuals[:depths], components[:depths], tall_excess)
-        return Solution(mean, covariance, weights)
+        return Solution(fitted @ root, root.T @ root, weights)
 
     def _count_tall(self, residuals: Floats, components: Floats, tall_excess: Floats) -> None:
         """Relief errs either way, and trees only nearer, so the imbalance between them is trees.

@@ -8,6 +8,7 @@ from collections import deque
 from math import cos, hypot, radians
 
 import numpy as np
+from numba import njit
 
 from onboard.geometry.frames import Floats, Mat3, Vec3, clamp, vector_from_rotation
 
@@ -54,13 +55,26 @@ class _Turns:
         self._count = count + 1
 
     def until(self, ends_s: Floats) -> Floats | None:
-        """The turn in the window that ends at each time, (3, N); None unless all are covered."""
-        times_s, *sums = self._rows[: self._count].T
-        edges_s = np.concatenate((ends_s - WINDOW_S, ends_s))
-        if not self._count or edges_s.min() < times_s[0] or edges_s.max() > times_s[-1]:
-            return None
-        edges = np.array([np.interp(edges_s, times_s, axis) for axis in sums])
-        return edges[:, len(ends_s) :] - edges[:, : len(ends_s)]
+        """The turn, (3, N), in windows that end at these falling times, if all are covered."""
+        return _windows(self._rows[: self._count], ends_s)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _windows(rows: Floats, ends_s: Floats) -> Floats | None:
+    turns = np.zeros((3, len(ends_s)))
+    for back_s, sign in (0.0, 1.0), (WINDOW_S, -1.0):
+        row = len(rows) - 1
+        for i, end_s in enumerate(ends_s):
+            time_s = end_s - back_s
+            if not (len(rows) > 1 and rows[0, 0] <= time_s <= rows[-1, 0]):
+                return None
+            while row > 1 and rows[row - 1, 0] > time_s:
+                row -= 1
+            before, after = rows[row - 1], rows[row]
+            share = (time_s - before[0]) / max(after[0] - before[0], 1e-12)
+            for j in range(1, 4):
+                turns[j - 1, i] += sign * (before[j] + share * (after[j] - before[j]))
+    return turns
 
 
 class _Debounce:
@@ -97,14 +111,15 @@ class MotionConsistencyCheck:
         if before is None or ned_from_carrier is None:
             self._reported.add(time_s, None)
         else:
-            self._reported.add(time_s, vector_from_rotation(before.T @ ned_from_carrier))
+            self._reported.add(time_s, vector_from_rotation(before.T.dot(ned_from_carrier)))
 
     def add_turn(self, stamp_s: float, turn_carrier_rad: Vec3 | None) -> None:
         """The picture's turn since the frame before, or None if it could not be measured."""
         self._seen.add(stamp_s, turn_carrier_rad)
 
     def add_travel(self, seen_heights: Vec3, reported_heights: Vec3) -> None:
-        self._travel += seen_heights, reported_heights
+        self._travel[0] += seen_heights
+        self._travel[1] += reported_heights
 
     def better_delay_s(self, stamp_s: float, delay_s: float) -> float | None:
         """Now and then, judge what has come in. Gives a delay only if it clearly beats this one."""

@@ -8,7 +8,7 @@ what it adds to one frame's flow it takes from the next.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -92,8 +92,8 @@ class FlowSample:
         """Without the points that a followed subject drags along, which would seem far away."""
         reach_px = PATCH_REACH_WIDTHS * width_px
         halves_px = box.w / 2 + reach_px, box.h / 2 + reach_px
-        clear = (np.abs(self.current_px - box.centre) > halves_px).any(axis=1)
-        return replace(self, previous_px=self.previous_px[clear], current_px=self.current_px[clear])
+        points_px = _outside(self.previous_px, self.current_px, *box.centre, *halves_px)
+        return FlowSample(self.previous_stamp_s, self.stamp_s, *points_px, self.frames)
 
 
 class Pair(NamedTuple):
@@ -141,6 +141,19 @@ def fit_motion(
     """
     fitted, *motion = _fit(*pair, rates_radps, *cells, settings)
     return Motion(*motion) if fitted else None
+
+
+@njit(cache=True, nogil=True)
+def _outside(
+    previous_px: NDArray, current_px: NDArray, u: float, v: float, half_w: float, half_h: float
+) -> tuple[NDArray, NDArray]:
+    kept_px, count = np.empty((2, len(current_px), 2), np.float32), 0
+    for i in range(len(current_px)):
+        if abs(current_px[i, 0] - u) > half_w or abs(current_px[i, 1] - v) > half_h:
+            for j in range(2):
+                kept_px[0, count, j], kept_px[1, count, j] = previous_px[i, j], current_px[i, j]
+            count += 1
+    return kept_px[0, :count], kept_px[1, :count]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -41,13 +41,9 @@ from onboard.geolocation.online_calibration.state_model import (
     VELOCITY,
     EkfSettings,
     Noise,
-)
-from onboard.geolocation.online_calibration.window import (
-    GAINED,
-    UNKNOWNS,
-    Window,
     attitude_jacobian,
 )
+from onboard.geolocation.online_calibration.window import GAINED, UNKNOWNS, Window
 from onboard.geometry.frames import (
     MOUNT_FROM_CAM,
     Floats,
@@ -63,7 +59,8 @@ from onboard.geometry.lens import Lens
 
 _DEFAULTS = EkfSettings()
 _ERROR_AT_END = np.eye(SIZE, UNKNOWNS) + np.eye(SIZE, UNKNOWNS, SIZE)
-_CALIBRATION = np.r_[MOUNT.start : DEVIATION.stop, LENS, CLUTTER:SIZE]
+_CALIBRATION = np.r_[HEADING : DEVIATION.stop, LENS, CLUTTER:SIZE]
+_LEVEL = np.diag((1.0, 1.0, 0.0))  # Waves travel, but the water does not rise.
 _TRENDING = np.r_[DELAY, LENS]
 _WANDERS = np.isin(np.arange(SIZE), np.r_[TILT])
 _OF_THE_WORLD = np.r_[TILT.start : DEVIATION.stop, VELOCITY.start : SIZE]
@@ -196,7 +193,7 @@ class SelfCalibration:
         """Anchor the ground beneath the aircraft. In slow flight, it may yet prove to be water."""
         self.anchor_ned_m = position_ned_m
         if speed_mps < self.settings.slow_flight_mps:
-            self.covariance[VELOCITY, VELOCITY] += np.eye(3) * self.settings.surface_sigma_mps**2
+            self.covariance[VELOCITY, VELOCITY] += _LEVEL * self.settings.surface_sigma_mps**2
 
     def doubt_delay(self, sigma_s: float) -> None:
         self.covariance[DELAY, DELAY] += sigma_s**2
@@ -249,7 +246,9 @@ class SelfCalibration:
             own = [Noise.TILT, Noise.HEADING, Noise.DELAY, Noise.GROUND, Noise.SLOPE, Noise.RELIEF]
             self.noise.scales[own] = scales[own]
             shares[_CALIBRATION] = 0
-            covariance[VELOCITY, VELOCITY] += np.eye(3) * self.settings.surface_sigma_mps**2
+            known = self.settings.wave_bias_rad**2 / self.covariance.diagonal()[MOUNT]
+            shares[MOUNT] *= np.maximum(1 - known, 0)
+            covariance[VELOCITY, VELOCITY] += _LEVEL * self.settings.surface_sigma_mps**2
         unmeasured = self.covariance + np.diag(1 / solution.weights[SIZE - UNKNOWNS :][:SIZE])
         covariance += np.outer(1 - shares, 1 - shares) * (unmeasured - covariance)
         correction *= shares

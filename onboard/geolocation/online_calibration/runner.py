@@ -1,9 +1,10 @@
 """Runs self-calibration on each frame's flow, and says when the picture contradicts the set-up."""
 
 from dataclasses import dataclass, field
-from math import cos, hypot, inf, sqrt
+from math import cos, hypot, inf, isnan, sqrt
 
 import numpy as np
+from numba import njit
 
 from onboard.config.mount import MAX_DELAY_S, MountSettings
 from onboard.geolocation.kriging import Soundings
@@ -31,6 +32,7 @@ from onboard.geolocation.online_calibration.state_model import (
 from onboard.geolocation.online_calibration.timestamp_filter import FrameClock
 from onboard.geolocation.online_calibration.window import DRIFT, Sample, Window
 from onboard.geometry.frames import (
+    Floats,
     Mat3,
     Vec3,
     clamp,
@@ -233,8 +235,10 @@ class Calibrator:
         if motion is None:
             return None
         self._pair = pair
-        turn_carrier = estimate.carrier_from_cam @ (motion.free_turn_rad @ estimate.ned_from_cam)
-        parallax = pair.plane[2] * self._airborne
+        turn_carrier = estimate.carrier_from_cam.dot(
+            motion.free_turn_rad.dot(estimate.ned_from_cam)
+        )
+        parallax = pair.plane.item(2) * self._airborne
         self._consistency.add_turn(self.clock.steady_s, turn_carrier)
         told_m = pair.travel_m - estimate.state[VELOCITY] * dt_s
         # Flow that runs backward drives the estimated ground far down, which must not hide it.
@@ -263,16 +267,14 @@ class Calibrator:
         self._given_height_m = max(below_m - down_m, self._settings.min_height_m)
         lens = estimate.lens.zoomed(pose.zoom)
         pixels = np.concatenate((flow.previous_px, flow.current_px), dtype=np.float64)
-        rays = lens.rays_cam(pixels) @ estimate.ned_from_cam.T
+        rays = lens.rays_cam(pixels).dot(estimate.ned_from_cam.T)
         ranges_m = ground.ranges_m(vec3(north_m, east_m, below_m - height_m), rays[:count])
-        sinking = rays[:count, 2] / height_m
-        inverse_ranges = np.where(np.isnan(ranges_m), sinking, 1 / ranges_m)
         fall_north, fall_east = (state[SLOPE] + ground.slope(north_m, east_m)).tolist()
-        tilt = (state[CLUTTER] * estimate.ned_from_cam[:2, 2] - state[SLOPE]) / height_m
+        inverse_ranges = _inverse_ranges(rays, ranges_m, state, estimate.ned_from_cam, height_m)
         return Pair(
             rays=rays,
             places=pixels / (lens.width, lens.height),
-            inverse_ranges=np.fmax(inverse_ranges + rays[:count, :2] @ tilt, 0),
+            inverse_ranges=inverse_ranges,
             ned_from_cam=estimate.ned_from_cam,
             plane=vec3(-fall_north / height_m, -fall_east / height_m, 1 / height_m),
             from_anchor_m=estimate.from_anchor_m(camera_m),
@@ -286,11 +288,10 @@ class Calibrator:
         """Turn the picture's attitude on, and blend the telemetry's into it for the fixes."""
         estimate, dt_s = self.estimate, self.clock.interval_s
         assert estimate.ned_from_cam is not None
-        picture = rotation_from_vector(*turn_rad.tolist()) @ estimate.ned_from_cam
-        innovation_rad = vector_from_rotation(estimate.corrected(carrier) @ picture.T)
-        if (self._carrier * (carried := picture @ estimate.carrier_from_cam.T)).sum() < 1 + 2 * cos(
-            estimate.settings.least_turn_rad
-        ):
+        picture = rotation_from_vector(*turn_rad.tolist()).dot(estimate.ned_from_cam)
+        innovation_rad = vector_from_rotation(estimate.corrected(carrier).dot(picture.T))
+        carried = picture.dot(estimate.carrier_from_cam.T)
+        if np.vdot(self._carrier, carried) < 1 + 2 * cos(estimate.settings.least_turn_rad):
             self._carrier = carried
         self._window.add(
             Sample(
@@ -311,7 +312,7 @@ class Calibrator:
         self._mean_innovation_rad += gain * (innovation_rad - self._mean_innovation_rad)
         self.noise_rad = sqrt(noise_rad2 * gain + late_rad2 + estimate.wander_rad2)
         estimate.ned_from_cam = picture
-        self.ned_from_cam = rotation_from_vector(*self._mean_innovation_rad.tolist()) @ picture
+        self.ned_from_cam = rotation_from_vector(*self._mean_innovation_rad.tolist()).dot(picture)
 
     def _end_window(self) -> None:
         estimate, settings, pair, pose = self.estimate, self._settings, self._pair, self._pose
@@ -330,6 +331,7 @@ class Calibrator:
             clutter=estimate.state.item(CLUTTER),
             shake=estimate.noise.scales.item(Noise.ROW),
             airborne=self._airborne,
+            water=estimate.surface_moves,
         )
         soundings = None
         if window.moving and self._sounder.due(dt_s, hypot(*travel_m) * pair.plane[2]):
@@ -381,3 +383,18 @@ class Calibrator:
         axis = pair.ned_from_cam[:, 2]
         heights = 1 / max(axis.item(2), 1 / settings.farthest_anchor_heights)
         return pose.position_ned_m + axis * (heights / pair.plane[2])
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _inverse_ranges(
+    rays: Floats, ranges_m: Floats, state: Floats, ned_from_cam: Mat3, height_m: float
+) -> Floats:
+    """From the ranges to the given ground, with the state's slope and clutter. 0 for the sky."""
+    inverse_ranges = np.empty(len(ranges_m))
+    for i, range_m in enumerate(ranges_m):
+        inverse = rays[i, 2] / height_m if isnan(range_m) else 1 / range_m
+        for j in range(2):
+            rise = state[CLUTTER] * ned_from_cam[j, 2] - state[SLOPE.start + j]
+            inverse += rays[i, j] * rise / height_m
+        inverse_ranges[i] = inverse if inverse > 0 else 0.0
+    return inverse_ranges

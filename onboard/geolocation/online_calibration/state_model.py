@@ -24,11 +24,12 @@ real slope differs in that it brings the ground up as the aircraft flies on.
 
 from dataclasses import dataclass
 from enum import IntEnum
-from math import exp, radians
+from math import cos, exp, radians, sin
 
 import numpy as np
+from numba import njit
 
-from onboard.geometry.frames import Floats
+from onboard.geometry.frames import Floats, Mat3, Vec3
 
 ATTITUDE, MOUNT, TILT, HEADING, DEVIATION = slice(0, 3), slice(3, 6), slice(6, 8), 8, slice(9, 11)
 DELAY, READOUT, LENS, VELOCITY = 11, 12, slice(13, 15), slice(15, 18)
@@ -80,6 +81,8 @@ class EkfSettings:
     calibrated_lens_sigma: float = 1e-4
     velocity_sigma_mps: float = 0.06
     surface_sigma_mps: float = 0.6  # Of a surface that may be water.
+    wave_sigma_mps: float = 1.0  # Of one band of it against the rest.
+    wave_bias_rad: float = radians(1.0)  # Water shows the mount no better than this.
     velocity_lasts_s: float = 3.0
     ground_sigma_m: float = 2.0  # Mostly the altimeter's error.
     altimeter_walk_m: float = 0.25
@@ -188,3 +191,17 @@ class EkfSettings:
     def relief_m2(self, distance_m: Floats | float) -> Floats | float:
         """The variance of the ground about its tangent plane, so far from the anchor."""
         return self.roughness_m**2 + (self.curvature_per_m * distance_m**2 / 2) ** 2
+
+
+@njit(cache=True, nogil=True)
+def attitude_jacobian(ned_from_carrier: Mat3, heading_rad: float, rate_radps: Vec3) -> Floats:
+    """Of the calibrated telemetry's attitude by the state, (3, SIZE)."""
+    jacobian = np.zeros((3, SIZE))
+    for i in range(3):
+        jacobian[i, DELAY] = -rate_radps[i]
+        for j in range(3):
+            jacobian[i, MOUNT.start + j] = ned_from_carrier[i, j]
+    jacobian[0, TILT.start] = jacobian[1, TILT.start + 1] = jacobian[2, HEADING] = 1
+    jacobian[2, DEVIATION.start] = cos(heading_rad)
+    jacobian[2, DEVIATION.start + 1] = sin(heading_rad)
+    return jacobian

@@ -25,18 +25,16 @@ from onboard.geolocation.online_calibration.state_model import (
     ATTITUDE,
     CLUTTER,
     DELAY,
-    DEVIATION,
     GROUND,
     HEADING,
     LENS,
-    MOUNT,
     READOUT,
     SIZE,
     SLOPE,
-    TILT,
     VELOCITY,
     EkfSettings,
     Noise,
+    attitude_jacobian,
 )
 from onboard.geometry.frames import Floats, Mat3, Vec3
 
@@ -65,18 +63,6 @@ class Depths(NamedTuple):
     rays_ned: Floats
     inverse_ranges: Floats  # As the state predicted them.
     parallax: Floats  # Radians of summed flow, for a unit of inverse range.
-
-
-def attitude_jacobian(
-    ned_from_carrier: Floats, heading_rad: Floats | float, rate_radps: Floats
-) -> Floats:
-    """Of the calibrated telemetry's attitude by the state, (..., 3, SIZE)."""
-    jacobian = np.zeros((*ned_from_carrier.shape[:-1], SIZE))
-    jacobian[..., MOUNT], jacobian[..., DELAY] = ned_from_carrier, -rate_radps
-    jacobian[..., 0, TILT.start] = jacobian[..., 1, TILT.start + 1] = jacobian[..., 2, HEADING] = 1
-    jacobian[..., 2, DEVIATION.start] = np.cos(heading_rad)
-    jacobian[..., 2, DEVIATION.start + 1] = np.sin(heading_rad)
-    return jacobian
 
 
 def above_noise(vectors: Floats, least: float) -> Floats:
@@ -110,7 +96,14 @@ class Window:
         self.duration_s += sample.dt_s
 
     def rows(
-        self, pair: Pair, process_noise: Floats, *, clutter: float, shake: float, airborne: bool
+        self,
+        pair: Pair,
+        process_noise: Floats,
+        *,
+        clutter: float,
+        shake: float,
+        airborne: bool,
+        water: bool,
     ) -> tuple[Rows, Depths]:
         """`pair` is the newest, and `shake` the scale of `Noise.ROW`. Depths' rows come first."""
         settings, duration_s = self._settings, self.duration_s
@@ -120,7 +113,7 @@ class Window:
         turn_rad = hypot(*frames.turn_rad.sum(axis=0).tolist())
         self.moving = airborne and speed_mps > settings.least_speed_mps
         self.shown = settings.shown(speed_mps, turn_rad)
-        flow, depths = self._flow_rows(frames, pair, clutter)
+        flow, depths = self._flow_rows(frames, pair, clutter, water)
         if not self.moving:
             for start in (0, SIZE):
                 unseen = flow.jacobian[:, start : start + SIZE]
@@ -136,7 +129,10 @@ class Window:
         tilted_rad = hypot(*frames.turn_rad.sum(axis=0)[:2].tolist())
         priors[HEADING, Noise.SWING] = (settings.swing_share * tilted_rad) ** 2
         row_rad2 = (settings.row_sigma_widths * pair.width_rad) ** 2
-        priors[SIZE:, Noise.ROW] = row_rad2
+        if water:
+            priors[SIZE:, Noise.FIXED] = settings.wave_sigma_mps**2
+        else:
+            priors[SIZE:, Noise.ROW] = row_rad2
         unknown = Rows(np.zeros(len(priors)), np.eye(UNKNOWNS)[SIZE:], priors, np.empty(0))
         parts = zip(
             flow,
@@ -153,10 +149,12 @@ class Window:
         """
         settings, dts_s = self._settings, np.asarray(frames.dt_s)
         rates = (frames.turn_rad[:-1] + frames.turn_rad[1:]) / (dts_s[:-1] + dts_s[1:])[:, None]
-        by_state = -attitude_jacobian(
-            frames.ned_from_carrier[:-1],
-            np.asarray(frames.heading_rad)[:-1],
-            above_noise(rates, hypot(settings.least_rate_radps, shake_rad / dts_s.mean())),
+        clear = above_noise(rates, hypot(settings.least_rate_radps, shake_rad / dts_s.mean()))
+        by_state = -np.array(
+            [
+                attitude_jacobian(sample.ned_from_carrier, sample.heading_rad, rate)
+                for sample, rate in zip(self.samples[:-1], clear, strict=True)
+            ]
         )
         by_state[..., ATTITUDE] = np.eye(3)
         jacobian = np.zeros((len(rates), 3, UNKNOWNS))
@@ -169,7 +167,9 @@ class Window:
         innovations = frames.innovation_rad[:-1].ravel()
         return Rows(innovations, jacobian.reshape(-1, UNKNOWNS), components, np.empty(0))
 
-    def _flow_rows(self, frames: Sample, pair: Pair, clutter: float) -> tuple[Rows, Depths]:
+    def _flow_rows(
+        self, frames: Sample, pair: Pair, clutter: float, water: bool
+    ) -> tuple[Rows, Depths]:
         """Each cell's flow along its epipolar line, and then each one's across it."""
         settings, duration_s = self._settings, self.duration_s
         used = np.flatnonzero(self.cells.points[:, COUNT])
@@ -187,7 +187,11 @@ class Window:
         table[..., ERROR] = table[..., GAINED] = flow[..., :SIZE]
         table[..., DRIFT] = flow[..., BY_DRIFT] / duration_s
         for side in range(2):
-            table[each, side, GAINED.stop + 2 * bands + side] = counts / len(self.samples)
+            column = GAINED.stop + 2 * bands + side
+            if water:
+                table[each, :, column] = flow[..., VELOCITY.start + side]
+            else:
+                table[each, side, column] = counts / len(self.samples)
         table[..., -1] = flow[..., RESIDUAL]
         x, y = (flow[..., BY_INVERSE_RANGE] + 1e-12).T
         parallax = np.hypot(x, y)
