@@ -139,11 +139,11 @@ class Geolocator:
         if zoom_rad > self._settings.max_zoom_error_rad:
             return NO_ZOOM
         rays_ned = rays_cam @ view.ned_from_cam.T
-        hit = self._footprint(view.position_ned_m, rays_ned, self._calibrator.surface(ground))
+        hit = self._footprint(view.position_ned_m, rays_ned, self._calibrator.surface.of(ground))
         if isinstance(hit, Refusal):
             return hit
         size_rad = sqrt(box.w * box.h) / view.lens.fx * rays_cam.item(0, 2)
-        levelled_m = self._calibrator.levelled_m(hit.position_ned_m)
+        levelled_m = self._calibrator.surface.lower_m(hit.position_ned_m)
         errors = self._budget.of_fix(
             hit, view, self._steadiness(view, poses), size_rad, zoom_rad, levelled_m
         )
@@ -159,7 +159,14 @@ class Geolocator:
             self.position_sigma_m,
             hit.slope,
             self._raw_ned_m(box, stamp_s + self._lateness_s(v), poses, ground),
-            self._shifts.add(view.pose, corrections, level_m, levelled_m, errors.jacobian),
+            self._shifts.add(
+                view.pose,
+                corrections,
+                level_m,
+                levelled_m,
+                errors.jacobian,
+                self._calibrator.surface.is_water,
+            ),
             -corrections.item(DELAY),
             hit.range_m,
         )
@@ -189,7 +196,7 @@ class Geolocator:
             self._estimate.state[SLOPE],
         )
         start_m = view.position_ned_m + vec3(0, 0, USUAL_HEIGHT_M / 2 - offset_m)
-        ranges_m = self._calibrator.surface(ground).ranges_m(start_m, rays)
+        ranges_m = self._calibrator.surface.of(ground).ranges_m(start_m, rays)
         ranges_m /= np.maximum(1 - rays[:, :2] @ slope / rays[:, 2], self._settings.least_closing)
         return view.position_ned_m + ranges_m[:, None] * rays + vec3(0, 0, USUAL_HEIGHT_M / 2)
 

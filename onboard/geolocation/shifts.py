@@ -17,6 +17,7 @@ class _Mark(NamedTuple):
     level_m: float
     levelled_m: float
     jacobian: Floats
+    on_water: bool
 
 
 class Shifts:
@@ -31,18 +32,27 @@ class Shifts:
         self._last = None
 
     def add(
-        self, pose: Pose, corrections: Floats, level_m: float, levelled_m: float, jacobian: Floats
+        self,
+        pose: Pose,
+        corrections: Floats,
+        level_m: float,
+        levelled_m: float,
+        jacobian: Floats,
+        on_water: bool,
     ) -> Vec3:
         """The sum, after a fix that has this Jacobian by the calibration's state.
 
-        Its ray was cast to `level_m`, and `levelled_m` below a terrain file if that is water.
+        Its ray was cast to `level_m`, and `levelled_m` below a terrain file.
         """
-        last, self._last = self._last, _Mark(pose, corrections, level_m, levelled_m, jacobian)
+        last, self._last = (
+            self._last,
+            _Mark(pose, corrections, level_m, levelled_m, jacobian, on_water),
+        )
         if last is None:
             return self._sum_ned_m
         before, changes = last.pose, corrections - last.corrections
         lower_m = level_m - last.level_m
-        if not (levelled_m and last.levelled_m):  # Water may have begun or ended.
+        if on_water != last.on_water:
             lower_m += levelled_m - last.levelled_m
         slip_north_m = slip_east_m = slip_down_m = 0.0
         if abs(dt_s := pose.time_s - before.time_s) < MAX_SLIP_GAP_S:

@@ -1,7 +1,7 @@
 """A grid of heights in any projection, and where rays meet it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -53,6 +53,16 @@ class Terrain:
     def __deepcopy__(self, memo: dict[int, object]) -> "Terrain":
         """It never changes, and may be 100 MB."""
         return self
+
+    def around(self, lat_deg: float, lon_deg: float, reach_m: float) -> "Terrain":
+        """A part that holds all within this reach of a place, or of the cell nearest to it."""
+        up, across, _, _ = self._on_lattice(lat_deg, lon_deg)
+        middle = [round(_bilinear(grid, up, across)) for grid in (self.rows, self.columns)]
+        cells = math.ceil(2 * reach_m / self.cell_m) + 2  # Far north, they are half as wide.
+        row, column = np.clip(middle, 0, self.heights_m.shape).tolist()
+        top, left = max(row - cells, 0), max(column - cells, 0)
+        heights_m = self.heights_m[top : row + cells, left : column + cells].copy()
+        return replace(self, heights_m=heights_m, rows=self.rows - top, columns=self.columns - left)
 
     def alt_msl_m(self, lat_deg: float, lon_deg: float) -> float | None:
         up, across, _, _ = self._on_lattice(lat_deg, lon_deg)

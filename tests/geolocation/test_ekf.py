@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from onboard.geolocation.geolocator import Geolocator
+from onboard.geolocation.surface import Surface
 from onboard.geometry.frames import vec3
 from onboard.geometry.geodesy import Origin
 from onboard.geometry.ground import Ground, Terrain
@@ -288,6 +289,41 @@ def test_water_is_level_whatever_the_terrain_file_says():
     flight.fly(3)
 
     assert errors_m(flight)[0] < 1
+
+
+def coarse_file(heights_m):
+    """Of 30 m cells, with the origin at the middle one."""
+    step_deg = 30 / 110_574
+    corner_deg = -step_deg * (len(heights_m) // 2)
+    return Ground(
+        Origin(0, 0, 0), 0, Terrain.from_grid(heights_m, corner_deg, corner_deg, step_deg)
+    )
+
+
+def test_a_coarse_files_noise_is_not_taken_for_bumps():
+    flight, errors = Flight(), []
+    flight.ground = coarse_file(np.random.default_rng(0).normal(0, 2, (41, 41)))
+
+    for _ in range(8):
+        flight.fly(2)
+        errors.append(errors_m(flight, 3)[0])
+
+    assert np.median(errors) < 0.7
+
+
+@pytest.mark.parametrize("north_m", [0, 4000, -8990])
+def test_a_coarse_files_slopes_cliffs_and_voids_stay_wherever_the_aircraft_is(north_m):
+    rows, columns = np.indices((601, 601))
+    heights_m = np.where(columns == 280, np.nan, 3.0 * rows + 80 * (columns > 300))
+    ground, surface = coarse_file(heights_m), Surface()
+
+    for aircraft_m in vec3(0, 0, 0), vec3(north_m, 0, 0):
+        surface.update(ground, aircraft_m, over_water=False)
+
+    for east_m in range(-500, 500, 10):
+        down_m = surface.of(ground).down_m(north_m, east_m)
+        assert down_m == pytest.approx(ground.down_m(north_m, east_m), abs=2.5)
+    assert surface.of(ground).down_m(north_m, -600) is None
 
 
 def test_speeding_up_low_over_the_edge_of_a_cliff_teaches_nothing():

@@ -52,7 +52,8 @@ class AdaptiveSettings:
     """Chosen by hand."""
 
     iterations: int = 5
-    huber_sigmas: float = 2.5  # Past this, a residual's pull grows no more.
+    # Past this, a residual's pull falls: a mover errs the same way in window after window.
+    outlier_sigmas: float = 1.2
     least_tall_share: float = 0.04
     most_suspect_share: float = 0.8
     tall_share_memory: float = 100.0  # In points.
@@ -133,7 +134,7 @@ class AdaptiveNoise:
             inlying[:depths] = ground_probability(
                 residuals[:depths], sigmas[:depths], tall_excess, suspect
             )
-            trust = inlying / np.maximum(np.abs(residuals) / (settings.huber_sigmas * sigmas), 1)
+            trust = inlying / np.maximum((residuals / (settings.outlier_sigmas * sigmas)) ** 2, 1)
             if iteration:
                 shares = components.T * (inlying / variances)
                 squares = scales * (shares @ (residuals**2 / variances))

@@ -31,6 +31,7 @@ from onboard.geolocation.online_calibration.state_model import (
 )
 from onboard.geolocation.online_calibration.timestamp_filter import FrameClock
 from onboard.geolocation.online_calibration.window import DRIFT, Sample, Window
+from onboard.geolocation.surface import Surface
 from onboard.geometry.frames import (
     Floats,
     Mat3,
@@ -85,7 +86,7 @@ class Calibrator:
     ) -> None:
         self.mount, self._settings = mount, settings
         self.estimate = SelfCalibration(lens, mount)
-        self.clock = FrameClock()
+        self.clock, self.surface = FrameClock(), Surface()
         self.soundings: Soundings | None = None  # If the newest frame gave any.
         # At the newest frame, if it had flow: the telemetry's attitude, steadied by the picture's.
         self.ned_from_cam: Mat3 | None = None
@@ -100,8 +101,6 @@ class Calibrator:
         self._rates_radps = np.full((2, 3), np.nan)
         self._mean_innovation_rad = np.zeros(3)
         self._drift_radps = 0.0
-        self._mapped = Ground()
-        self._water: Ground | None = None  # In place of a terrain file.
         self._carrier = np.zeros((3, 3))  # Its attitude, in steps: noise would pass for turning.
 
     @property
@@ -127,7 +126,8 @@ class Calibrator:
         self.estimate.forget_world()
         self._consistency.add_attitude(0.0, None)
         self._window = self._new_window()
-        self._pose = self._focus = self.ned_from_cam = self._water = None
+        self._pose = self._focus = self.ned_from_cam = None
+        self.surface = Surface()
 
     def focus(self, time_s: float, position_ned_m: Vec3) -> None:
         """Where the ground matters most."""
@@ -137,21 +137,10 @@ class Calibrator:
         """See `Geolocator.correct_ground`."""
         if self._pose is not None:
             place_m = self._pose.position_ned_m + reach_ned_m
-            levelled_m = self.levelled_m(place_m)
+            levelled_m = self.surface.lower_m(place_m)
             # That estimate takes its shape from the terrain file.
-            sigma_m = hypot(sigma_m, levelled_m - self.levelled_m(self._pose.position_ned_m))
+            sigma_m = hypot(sigma_m, levelled_m - self.surface.lower_m(self._pose.position_ned_m))
             self.estimate.update_ground(place_m, offset_m - levelled_m, sigma_m)
-
-    def surface(self, ground: Ground) -> Ground:
-        """Water is level, whatever a terrain file says of it."""
-        return self._water or ground
-
-    def levelled_m(self, place_ned_m: Vec3) -> float:
-        """How far the `surface` lies below the given ground here."""
-        if self._water is None:
-            return 0.0
-        filed_m = self._mapped.down_m(*place_ned_m[:2].tolist())
-        return 0.0 if filed_m is None else self._water.home_down_m - filed_m
 
     def update(self, flow: FlowSample, poses: PoseHistory, ground: Ground) -> None:
         clock, estimate, settings = self.clock, self.estimate, self._settings
@@ -171,10 +160,11 @@ class Calibrator:
         estimate.follow(pose.position_ned_m, pose.yaw_rad)
         if estimate.anchor_ned_m is None:
             estimate.start(pose.position_ned_m, hypot(*pose.velocity_ned_mps))
-        self._level_water(pose, ground)
+        over_water = estimate.surface_moves and self.mount.self_calibrate
+        self.surface.update(ground, pose.position_ned_m, over_water=over_water)
         turn_rad = None
         if before is not None and unbroken and 0 < clock.interval_s < settings.max_interval_s:
-            turn_rad = self._measure(flow, before, pose, self.surface(ground))
+            turn_rad = self._measure(flow, before, pose, self.surface.of(ground))
         if turn_rad is None:
             self._break_run()
             gap_s = max(pose.time_s - before.time_s, 0.0) if before else 0.0
@@ -192,16 +182,6 @@ class Calibrator:
             self._begin(poses)
         elif self._window.full:
             self._end_window_steadily(poses, carrier)
-
-    def _level_water(self, pose: Pose, ground: Ground) -> None:
-        self._mapped = ground
-        if ground.terrain is None or not (
-            self.estimate.surface_moves and self.mount.self_calibrate
-        ):
-            self._water = None
-        elif self._water is None:
-            below_m = ground.down_m(*pose.position_ned_m[:2].tolist())
-            self._water = None if below_m is None else Ground(ground.origin, below_m)
 
     def _new_window(self) -> Window:
         return Window(self.estimate.settings, lens_known=self.estimate.lens_known)
@@ -238,12 +218,11 @@ class Calibrator:
         turn_carrier = estimate.carrier_from_cam.dot(
             motion.free_turn_rad.dot(estimate.ned_from_cam)
         )
-        parallax = pair.plane.item(2) * self._airborne
         self._consistency.add_turn(self.clock.steady_s, turn_carrier)
         told_m = pair.travel_m - estimate.state[VELOCITY] * dt_s
         # Flow that runs backward drives the estimated ground far down, which must not hide it.
-        told_parallax = max(parallax, self._airborne / self._given_height_m)
-        self._consistency.add_travel(motion.free_travel_m * parallax, told_m * told_parallax)
+        parallax = self._airborne * max(pair.plane.item(2), 1 / self._given_height_m)
+        self._consistency.add_travel(motion.free_travel_m * parallax, told_m * parallax)
         return motion.turn_rad
 
     def _paired(self, flow: FlowSample, before: Pose, pose: Pose, ground: Ground) -> Pair | None:
