@@ -47,7 +47,7 @@ class Steadiness(NamedTuple):
 
     rate_ned_radps: Vec3
     noise_rad: float | None = None  # If the picture has steadied it.
-    mistimed_s: float = 0.0  # By how much it is known to be of another moment.
+    mistimed_s: float = 0.0  # By how much it may be of another moment.
 
 
 class FixErrors(NamedTuple):

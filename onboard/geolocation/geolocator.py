@@ -49,10 +49,12 @@ class FixSettings:
     rate_base_s: float = 0.1  # The telemetry's rate of turn is taken over this long.
     height_frames: int = 4  # The subject's height is averaged over so many.
     least_closing: float = 0.5  # A slope never more than doubles a range.
+    max_delay_sigma_s: float = 0.2  # While the picture cannot lessen it. The prior's is less.
     max_zoom_error_rad: float = radians(1.5)  # A bound, and not a deviation.
 
 
 NO_POSE = Refusal("there is no attitude, position or gimbal angle for the time of the frame")
+NO_DELAY = Refusal("the video has stalled, and shows no ground by which to measure its delay again")
 NO_ZOOM = Refusal("the camera's zoom is changing or unknown")
 
 
@@ -134,6 +136,9 @@ class Geolocator:
         view = self.view(stamp_s, poses, v)
         if view is None:
             return NO_POSE
+        blind = self._calibrator.ned_from_cam is None
+        if blind and self._delay_sigma_s > self._settings.max_delay_sigma_s:
+            return NO_DELAY
         rays_cam = view.lens.rays_cam(box_pixels(*box))
         zoom_rad = view.pose.zoom_doubt * hypot(*rays_cam[0, :2].tolist())  # None at the centre.
         if zoom_rad > self._settings.max_zoom_error_rad:
@@ -221,6 +226,10 @@ class Geolocator:
             row_px = v
         return u, v
 
+    @property
+    def _delay_sigma_s(self) -> float:
+        return sqrt(self._calibrator.estimate.covariance.item(DELAY, DELAY))
+
     def _lateness_s(self, row_px: float | None) -> float:
         if row_px is None:
             return 0.0
@@ -278,8 +287,9 @@ class Geolocator:
             return Steadiness(calibrator.rate_ned_radps, calibrator.noise_rad)
         earlier = self._view_at(estimate, view.pose.time_s - base_s, poses) or view
         rate_radps = vector_from_rotation(view.ned_from_cam @ earlier.ned_from_cam.T) / base_s
-        # With self-calibration off, a wrong delay swings the fixes, and the picture says how far.
-        return Steadiness(rate_radps, mistimed_s=calibrator.estimate.delay_s - estimate.delay_s)
+        # A wrong delay swings the fixes. With self-calibration off, the picture still says how far.
+        mistimed_s = hypot(calibrator.estimate.delay_s - estimate.delay_s, self._delay_sigma_s)
+        return Steadiness(rate_radps, mistimed_s=mistimed_s)
 
 
 def warm_up() -> None:

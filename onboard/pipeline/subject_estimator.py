@@ -8,7 +8,7 @@ import numpy as np
 from onboard.config.mount import MAX_DELAY_S, MountSettings
 from onboard.control.autopilot import Autopilot
 from onboard.control.controller import COAST_LIMIT_S
-from onboard.geolocation.geolocator import Fix, Geolocator, Refusal
+from onboard.geolocation.geolocator import Fix, FlowSample, Geolocator, Refusal
 from onboard.geolocation.ground_scale import px_per_m
 from onboard.geolocation.kriging import Soundings
 from onboard.geolocation.mover_filter import GroundMover, GroundMovers
@@ -119,6 +119,10 @@ class SubjectEstimator:
         """Now and then, returns what the picture has shown of the ground."""
         if self.sighting is None or sighting.size != self.sighting.size:
             self._fit_lens(sighting.size)
+        flow, before = sighting.flow, self.sighting
+        if flow is None and before is not None and before.stamp_s < sighting.stamp_s:
+            frames = sighting.frame_index - before.frame_index
+            flow = FlowSample.blank(before.stamp_s, sighting.stamp_s, frames)
         self.sighting, self.latency_s = sighting, now_s - sighting.arrived_s
         mine = self.subject_sighting
         if mine is not None and mine.box is None:
@@ -131,7 +135,7 @@ class SubjectEstimator:
             return None
         geolocator.accuracy_m, soundings = autopilot.position_sigma_m, None
         box = mine.box if mine is not None and mine.state == "tracking" else None
-        if (flow := sighting.flow) is not None:
+        if flow is not None:
             flow = flow.clear_of(box, sighting.size[0]) if box else flow
             soundings = geolocator.calibrate(flow, autopilot.poses, ground)
         if box is not None:

@@ -194,6 +194,19 @@ def test_a_step_in_the_delay_is_followed_and_one_past_the_limit_is_reported_unti
     assert flight.geolocator.contradiction is None
 
 
+def test_after_a_stall_over_blank_ground_nothing_is_placed_until_the_picture_shows_the_delay():
+    flight = Flight(delay_s=lambda time_s: 0.08 if time_s < 5 else 0.55)
+    flight.fly(3)
+    flight._flow = lambda: np.empty((2, 0, 2))
+
+    flight.fly(3)
+    assert "stalled" in flight.locate(flight.box(*flight.ahead())).reason
+
+    del flight._flow
+    flight.fly(4)
+    assert errors_m(flight, 10)[0] < 1.5
+
+
 def test_a_growing_delay_is_followed():
     flight = Flight(delay_s=lambda t: 0.08 + 0.02 * t)
 

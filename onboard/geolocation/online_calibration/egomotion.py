@@ -88,12 +88,18 @@ class FlowSample:
             frames,
         )
 
+    @classmethod
+    def blank(cls, previous_stamp_s: float, stamp_s: float, frames: int) -> "FlowSample":
+        """For frames that show no background. Time passes for the calibration all the same."""
+        none_px = np.empty((0, 2), np.float32)
+        return cls(previous_stamp_s, stamp_s, none_px, none_px, frames)
+
     def clear_of(self, box: Box, width_px: int) -> "FlowSample":
         """Without the points that a followed subject drags along, which would seem far away."""
         reach_px = PATCH_REACH_WIDTHS * width_px
         halves_px = box.w / 2 + reach_px, box.h / 2 + reach_px
-        points_px = _outside(self.previous_px, self.current_px, *box.centre, *halves_px)
-        return FlowSample(self.previous_stamp_s, self.stamp_s, *points_px, self.frames)
+        before_px, after_px = _outside(self.previous_px, self.current_px, *box.centre, *halves_px)
+        return FlowSample(self.previous_stamp_s, self.stamp_s, before_px, after_px, self.frames)
 
 
 class Pair(NamedTuple):

@@ -146,8 +146,9 @@ class Calibrator:
         clock, estimate, settings = self.clock, self.estimate, self._settings
         self.soundings = None
         unbroken = flow.previous_stamp_s == clock.stamp_s and estimate.ned_from_cam is not None
-        if clock.tick(flow.previous_stamp_s, flow.stamp_s, flow.frames):
-            estimate.doubt_delay(settings.delay_step_sigma_s)
+        if jump_s := clock.tick(flow.previous_stamp_s, flow.stamp_s, flow.frames):
+            # It may as well be frames that were lost uncounted.
+            estimate.doubt_delay(clamp(jump_s / 2, settings.delay_step_sigma_s, MAX_DELAY_S / 2))
         reported_s = clock.steady_s - TELEMETRY_LAG_S
         reported = ned_from_carrier(poses.at(reported_s), self.mount)
         self._consistency.add_attitude(reported_s, reported)

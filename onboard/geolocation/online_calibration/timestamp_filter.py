@@ -50,8 +50,8 @@ class FrameClock:
     def steadied(self, stamp_s: float) -> float:
         return self.steady_s if stamp_s == self.stamp_s else stamp_s
 
-    def tick(self, previous_stamp_s: float, stamp_s: float, frames: int) -> bool:
-        """True if the stamps have just left their line, as when the camera's delay changes."""
+    def tick(self, previous_stamp_s: float, stamp_s: float, frames: int) -> float:
+        """How far the stamps have just left their line, as when the delay changes; else 0."""
         settings, frames = self._settings, max(frames, 1)
         period_s = (stamp_s - previous_stamp_s) / frames
         # The frames of a burst are evenly spaced too, but closer than they were exposed.
@@ -78,7 +78,7 @@ class FrameClock:
         self.stamp_s = stamp_s
         self.steady_s = stamp_s if self._exact else self._line_s
         self.interval_s = frames * (period_s if self._exact else self._period_s)
-        return broken and not self._exact
+        return abs(residual_s) if broken and not self._exact else 0.0
 
     def _broken(self, residual_s: float) -> bool:
         settings = self._settings
