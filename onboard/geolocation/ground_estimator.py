@@ -75,6 +75,7 @@ class GroundEstimator:
         self._fresh_sensors = 0  # Of those that nobody contradicts.
         self._crept_down_m = 0.0
         self._ranged: list[tuple[float, Vec3]] = []
+        self._steady_m = inf, 0.0  # A range, and how far down the aircraft was as it began to hold.
 
     @property
     def surface(self) -> Ground:
@@ -155,6 +156,8 @@ class GroundEstimator:
             self._refit()
         if pose.range_down_m is not None:
             self._ranged.append((pose.time_s, pose.position_ned_m + vec3(0, 0, pose.range_down_m)))
+            if abs(pose.range_down_m - self._steady_m[0]) > settings.steady_range_m:
+                self._steady_m = pose.range_down_m, pose.position_ned_m.item(2)
         if self._ranged and pose.time_s - self._ranged[0][0] > settings.range_window_s:
             time_s, point_m = max(self._ranged, key=lambda ranged: ranged[1].item(2))
             variance_m2, self._ranged = np.array([[settings.range_sigma_m**2]]), []
@@ -216,9 +219,12 @@ class GroundEstimator:
     def _recants(self, sensor: _Sensor, batch: Soundings) -> bool:
         """Whether it has not moved on since it agreed, or has left even its outliers behind.
 
-        A stuck range does the second, by rising with the aircraft.
+        A stuck range does the second, by rising with the aircraft. At speed that looks like a
+        slope, but no slope matches a climb exactly.
         """
-        settings = self._settings
+        settings, climbed_m = self._settings, self._steady_m[1] - self._aircraft_ned_m.item(2)
+        if batch.source is Source.RANGEFINDER and climbed_m > settings.stuck_climb_m:
+            return True
         travel_m = dist(sensor.batches[-1].points_ned_m[0, :2], batch.points_ned_m[0, :2])
         first_outliers = self.reference.account([], islice(sensor.outliers, 2))
         strayed = first_outliers.miss_sigmas(batch) > settings.gate_sigmas

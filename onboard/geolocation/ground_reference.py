@@ -34,6 +34,8 @@ class GroundSettings:
     range_bias_sigma_m: float = 0.4
     canopy_m: float = 8.0  # By which treetops may pass for the ground.
     step_travel_m: float = 3.0  # Within this of where it agreed, a sensor has met no cliff.
+    steady_range_m: float = 0.3  # A range that holds so well,
+    stuck_climb_m: float = 4.0  # through a climb of this, is stuck.
     agreement_m: float = 4.0  # A dropped sensor must come this near the estimate, however unsure.
     kept_batches: int = 10  # For each sensor.
     gate_sigmas: float = 3.5

@@ -167,6 +167,7 @@ HARD_SEEDS = {
     40877: "a rider sets off at an aircraft that is closing a gap",
     40887: "a short rangefinder leaves no room under the ceiling",
     70118: "only treetops are within the rangefinder's reach",
+    70215: "a range sticks at speed, and looks like a slope",
 }
 
 
