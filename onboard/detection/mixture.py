@@ -325,6 +325,16 @@ def _spread(variance: Any, floor: Any) -> Any:
 
 
 @njit(forceinline=True, _nrt=False)
+def _toward(variance: Any, squared: Any, share: Any) -> Any:
+    """A variance, moved by a share of the way. What its finer unit cannot hold is moved apart."""
+    finer = VARIANCE_UNIT // SQUARE_UNIT
+    most = (WORD_ONE - 1) // finer
+    within = minimum(squared, most)
+    beyond = minimum(scaled(squared - within, share), most)
+    return variance + scaled(within * finer - variance, share) + beyond * finer
+
+
+@njit(forceinline=True, _nrt=False)
 def _learn(model: Any, at: int, line: Any, x: int, learning: _Learning) -> bool:
     """Compare one Gaussian with the colours, and learn those that match. Is the next one needed?"""
     (luma, red, blue), mean = _colour(line, COLOUR + x), _colour(model, at)
@@ -351,9 +361,7 @@ def _learn(model: Any, at: int, line: Any, x: int, learning: _Learning) -> bool:
     share = matched & as_words(follow)
     for field in range(VARIANCE):
         store(model, at + field * PITCH, mean[field] + scaled(offsets[field], share))
-    finer = VARIANCE_UNIT // SQUARE_UNIT
-    excess = minimum(squared, (WORD_ONE - 1) // finer) * finer - variance
-    store(model, at + VARIANCE * PITCH, variance + scaled(excess, share))
+    store(model, at + VARIANCE * PITCH, _toward(variance, squared, share))
     store(model, at + WEIGHT * PITCH, old + (matched & rate))
     unmatched, uncounted = where(matched, 0, unmatched), uncounted - old
     store(line, UNMATCHED + x, unmatched)
