@@ -229,10 +229,11 @@ class Search:
         if candidate.frames < candidate.frames_needed:
             return False
         image, box = frame.image, candidate.match.box
-        if self._history.witness(image, box):
+        progress = self._progress(candidate, frame.dt_s)
+        if progress < -1 or self._history.witness(image, box):
             self.candidate = None  # To make way for another.
             return False
-        moved = self._has_moved(candidate, frame.dt_s) and not self._history.stood_still(image, box)
+        moved = progress > 1 and not self._history.stood_still(image, box)
         if moved and self.template.is_moving:
             return True
         if candidate.log_odds > self._tuning.sure_log_odds:
@@ -240,12 +241,15 @@ class Search:
         # What was just given up as scenery is still there, and may yet match fairly well.
         return not self.template.is_moving and (moved or self._verdict is not Verdict.SCENERY)
 
-    def _has_moved(self, candidate: Candidate, dt_s: float) -> bool:
-        """A trunk or a post can pass for a person, but neither it nor an oncomer goes their way."""
+    def _progress(self, candidate: Candidate, dt_s: float) -> float:
+        """Its travel, in units of the least that is due; negative if against the subject's course.
+
+        A trunk or a post can pass for a person, and so can an oncomer, but neither goes their way.
+        """
         tuning, template = self._tuning, self.template
         due_spans = tuning.min_speed_share * template.speed_spans_per_s * dt_s * candidate.frames
-        needed_px = max(due_spans, tuning.min_travel_spans) * template.span_px
+        travel = candidate.travel_px / (max(due_spans, tuning.min_travel_spans) * template.span_px)
         if template.is_moving and self.unseen_s < tuning.turn_back_s:
             course = template.kinematics.velocity_px_per_s
-            return bool(candidate.travel_px @ course > needed_px * math.hypot(*course))
-        return math.hypot(*candidate.travel_px) > needed_px
+            return float(travel @ course) / math.hypot(*course)
+        return math.hypot(*travel)

@@ -119,6 +119,16 @@ class VerifierTuning:
 
 
 @dataclass(frozen=True, slots=True)
+class LeapTuning:
+    """Flight. How far from its prediction a box may land before a second match is sought."""
+
+    min_spans: float = 0.25
+    usual_ratio: float = 3.0  # To the usual distance, which shaking and stamps' jitter raise.
+    usual_rate: float = 0.1
+    peak_share: float = 0.5  # Of the peak that it leapt to.
+
+
+@dataclass(frozen=True, slots=True)
 class HistoryTuning:
     """The keyframes that show what stood at a place before the subject."""
 
@@ -233,6 +243,7 @@ class TrackerTuning:
     size: SizeTuning = SizeTuning()
     identity: IdentityTuning = IdentityTuning()
     verifier: VerifierTuning = VerifierTuning()
+    leaps: LeapTuning = LeapTuning()
     history: HistoryTuning = HistoryTuning()
     templates: TemplateTuning = TemplateTuning()
     search: SearchTuning = SearchTuning()

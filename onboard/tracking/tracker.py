@@ -21,6 +21,7 @@ from onboard.tracking.boxes import checked_box, visible_part
 from onboard.tracking.detector_assist import DetectorAssist
 from onboard.tracking.distractors import Distractors
 from onboard.tracking.frame_input import Expected, FrameInput
+from onboard.tracking.leaps import LeapGate
 from onboard.tracking.nanotrack_assist import NanoTrackAssist
 from onboard.tracking.point_select import box_at
 from onboard.tracking.reacquire import Candidate, Search
@@ -83,6 +84,7 @@ class Tracker:
         self._course = self._tracklet.kinematics  # Carried on from the last clear sight.
         self._distractors = Distractors(tuning.distractors)
         self._verifier = Verifier(first_frame, self._tracklet, self._distractors, tuning)
+        self._leaps = LeapGate(tuning.leaps)
         self._assist = None
         if model is not None:
             self._assist = NanoTrackAssist(
@@ -142,7 +144,9 @@ class Tracker:
     def _follow(self, frame: FrameInput) -> float:
         """One frame in the state TRACKING. Returns the match's score."""
         tracklet, verifier = self._tracklet, self._verifier
+        before = tracklet.kinematics
         score = tracklet.update(frame)
+        self._leaps.update(frame, tracklet, before)
         verdict = verifier.update(frame, tracklet, score)
         if verdict is Verdict.HELD:
             clear = score >= self._tuning.clear_score

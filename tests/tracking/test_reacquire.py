@@ -135,12 +135,29 @@ def test_a_twin_that_keeps_pace_with_a_fast_subject_is_known_when_that_hides(see
     scene = Scene(seed)
 
     def shot(i, hidden):
-        """The camera follows both at 6 spans a second."""
-        return scene.frame(twin, *[rider] * (not hidden), pan=(0, 350 - 7 * i))
+        """The camera follows both at 8 spans a second."""
+        return scene.frame(twin, *[rider] * (not hidden), pan=(0, 390 - 9 * i))
 
     rider, twin = box_around(200, 160), box_around(310, 160)
     tracker, expected = Tracker(shot(0, False), rider), Expected(rider, 150, 30.0, 7.0)
-    for i in range(1, 105):
-        result = tracker.update(shot(i, 40 < i < 95), expected=expected)
+    for i in range(1, 86):
+        result = tracker.update(shot(i, 20 < i < 76), expected=expected)
         assert result.state != "tracking" or result.box.overlap(rider) > 0.5
     assert result.state == "tracking"
+
+
+def test_a_twin_that_comes_the_other_way_is_not_taken_for_the_subject():
+    scene = Scene(12)
+    tracker = settled(scene)
+    oncoming = (scene.frame(*[box_around(215 - 3 * i, 200)] * (i > 2)) for i in range(25))
+    assert "tracking" not in {tracker.update(frame).state for frame in oncoming}
+
+
+def test_in_flight_a_speck_far_from_the_course_is_not_taken_for_the_subject():
+    scene, speck = Scene(13), lambda x, y: box_around(x, y, 8, 9)
+    tracker = Tracker(scene.frame(speck(100, 160)), speck(100, 160))
+    for i in range(1, 150):
+        expected = Expected(speck(100 + i / 2, 160), 300, 8.0, 7.0)
+        shown = [expected.box] * (i < 30) + [speck(120 + i / 2, 120)] * (i > 110)
+        result = tracker.update(scene.frame(*shown), expected=expected)
+        assert (result.state == "tracking") == (i < 30)

@@ -96,3 +96,15 @@ def test_the_box_does_not_stretch_faster_than_a_subject_could():
         shown = box_around(*walking(i).centre, 28, np.interp(i, (60, 85), (40, 70)))
         result = tracker.update(scene.frame(shown), expected=Expected(walking(i), 30, 24.0))
     assert result.box.h < 52
+
+
+@pytest.mark.parametrize("likeness", [0.58, 0.6, 0.62, 0.64])
+def test_a_box_that_stops_dead_on_a_doubtful_match_is_given_up(likeness):
+    """What it sticks on has just come into sight, so no earlier frame shows it."""
+    scene = Scene(5)
+    looks = cv2.addWeighted(scene.subject, likeness, sprite(55, (60, 70, 150)), 1 - likeness, 0)
+    tracker = Tracker(scene.frame(walking(0)), walking(0))
+    for i in range(1, 70):
+        frame = scene.frame(walking(i)) if i < 40 else scene.frame(other=(walking(40), looks))
+        result = tracker.update(frame, expected=Expected(walking(i), 60, 24.0))
+    assert result.state != "tracking" or result.confidence > 0.7
