@@ -95,7 +95,7 @@ class Geolocator:
 
     def expect_rough_velocity(self) -> None:
         """For telemetry whose velocity is only the change in its rounded positions."""
-        self._calibrator.estimate.velocity_is_rough = True
+        self._calibrator.estimate.expect_rough_velocity()
 
     def reset(self) -> None:
         """After a jump in the autopilot's position or heading. The mount and the delay are kept."""

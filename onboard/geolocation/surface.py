@@ -35,6 +35,7 @@ class Surface:
         self._water: Ground | None = None
         self._smoothed: Terrain | None = None
         self._middle_m = [inf, inf]  # Of the part that is smoothed.
+        self._home_bump_m = 0.0
 
     @property
     def is_water(self) -> bool:
@@ -52,12 +53,16 @@ class Surface:
         ):
             lat_deg, lon_deg, _ = origin.geodetic(aircraft_ned_m)
             part = terrain.around(lat_deg, lon_deg, MAX_RANGE_M + settings.margin_m)
-            self._smoothed, self._middle_m = _smoothed(part, settings), place_m
+            smoothed = _smoothed(part, settings)
+            if terrain is not self._given.terrain:
+                self._home_bump_m = _home_bump_m(ground, smoothed)
+            self._smoothed = replace(smoothed, heights_m=smoothed.heights_m + self._home_bump_m)
+            self._middle_m = place_m
         self._given = ground
         self._land = replace(ground, terrain=self._smoothed) if self._smoothed else ground
         if terrain is None or not over_water:
             self._water = None
-        elif self._water is None and (below_m := self._land.down_m(*place_m)) is not None:
+        elif self._water is None and (below_m := ground.down_m(*place_m)) is not None:
             self._water = Ground(origin, below_m)
 
     def of(self, ground: Ground) -> Ground:
@@ -73,6 +78,14 @@ class Surface:
         place_m = place_ned_m[:2].tolist()
         down_m, filed_m = surface.down_m(*place_m), self._given.down_m(*place_m)
         return 0.0 if down_m is None or filed_m is None else down_m - filed_m
+
+
+def _home_bump_m(ground: Ground, smoothed: Terrain) -> float:
+    """A file that was shifted to pass through home, at the local frame's zero, must still do so."""
+    filed_m, smooth_m = ground.down_m(0, 0), replace(ground, terrain=smoothed).down_m(0, 0)
+    if ground.datum_msl_m is None or filed_m is None or smooth_m is None:
+        return 0.0
+    return smooth_m - filed_m
 
 
 def _smoothed(terrain: Terrain, settings: SurfaceSettings) -> Terrain:

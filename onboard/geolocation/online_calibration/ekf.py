@@ -107,7 +107,7 @@ class SelfCalibration:
         self.anchor_ned_m: Vec3 | None = None
         self.heading_rad = 0.0  # The aircraft's, for the compass's deviation.
         self.surface_speed_mps = 0.0
-        self.velocity_is_rough = False  # Then neither it nor the focal length is judged.
+        self._velocity_is_rough = False  # Then neither it nor the focal length is judged.
         self._aircraft_ned_m = np.zeros(3)
         self._trend = np.zeros(len(_TRENDING))
 
@@ -124,13 +124,13 @@ class SelfCalibration:
     def strain(self) -> float:
         """How near the errors found are to their bounds, which is 1."""
         state, settings = self.state.tolist(), self.settings
-        excused = self.surface_moves or self.velocity_is_rough
+        excused = self.surface_moves or self._velocity_is_rough
         return max(
             hypot(*state[MOUNT]) / settings.max_mount_rad,
             abs(self._heading_bias_rad) / settings.max_heading_rad,
             hypot(*state[TILT]) / settings.max_tilt_rad,
             0 if excused else hypot(*state[VELOCITY]) / settings.max_velocity_mps,
-            0 if self.velocity_is_rough else abs(state[LENS.start]) / settings.max_focal,
+            0 if self._velocity_is_rough else abs(state[LENS.start]) / settings.max_focal,
         )
 
     def summary(self) -> Calibration:
@@ -183,6 +183,9 @@ class SelfCalibration:
 
     def relief_m2(self, distance_m: Floats | float) -> Floats | float:
         return self.noise.scales.item(Noise.RELIEF) * self.settings.relief_m2(distance_m)
+
+    def expect_rough_velocity(self) -> None:
+        self.settings, self._velocity_is_rough = self.settings.for_rough_velocity(), True
 
     def forget_world(self) -> None:
         """Keep only what belongs to the camera."""

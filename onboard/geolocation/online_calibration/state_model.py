@@ -22,7 +22,7 @@ So a wood seems to rise away from the camera, whichever way that looks. CLUTTER 
 real slope differs in that it brings the ground up as the aircraft flies on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from math import cos, exp, radians, sin
 
@@ -140,6 +140,10 @@ class EkfSettings:
     max_slope: float = 0.6
     max_readout_s: float = 0.05
     ground_gate: float = 4.0  # On the NIS of an outside estimate of the ground.
+
+    def for_rough_velocity(self) -> "EkfSettings":
+        """For one that is only the change in positions. Its noise must not pass for waves."""
+        return replace(self, velocity_sigma_mps=0.8, velocity_lasts_s=0.5, moving_surface_mps=1.5)
 
     def prior_sigmas(self, *, lens_known: bool, readout_known: bool) -> Floats:
         sigmas = np.empty(SIZE)
