@@ -19,11 +19,12 @@ from onboard_sim.flight import Flight
 from tests.flights.made_logs import cue
 
 METHOD = """\
-The simulated `sweep` in field conditions, rendered (seeds: {seeds}). Its video is replayed with the
-flight's .tlog, and with subtitles made from that log. The figures are of every position given for a
-mover that the .tlog's replay puts within 5 m of one walker. The coarse subtitles get only a rounded
-`--hfov`; the others get the lens's calibration."""
-SEEDS = (11, 12)
+The simulated `sweep`, rendered. Its video is replayed with the flight's .tlog, and with subtitles
+made from that log. The figures are of every position given for a mover that the .tlog's replay puts
+within 5 m of one walker, once the aircraft's own GNSS error is taken off. That error is in the
+figures, and no log can remove it. The coarse subtitles get only a rounded `--hfov`; the others get
+the lens's calibration. Seed 11 was tuned on, and the others only for the subtitles with angles."""
+SEEDS = {"field": (11, 12, 13), "standard": (14, 15)}
 SAME_M = 5.0
 FINE = "[latitude: {0:.6f}] [longitude: {1:.6f}] [rel_alt: {3:.1f} abs_alt: {2:.3f}]"
 LAYOUTS = {  # Cues a second, and their text.
@@ -42,9 +43,10 @@ def paths(rows: list[dict[str, str]], origin: Origin) -> dict[str, np.ndarray]:
     return {key: np.array(path) for key, path in found.items()}
 
 
-def errors_m(mapped: np.ndarray, true: np.ndarray) -> np.ndarray:
+def errors_m(mapped: np.ndarray, *true: np.ndarray) -> np.ndarray:
+    """From the sum of the true paths."""
     true_m = np.column_stack(
-        [np.interp(mapped[:, 0], true[:, 0], true[:, axis]) for axis in (1, 2)]
+        [sum(np.interp(mapped[:, 0], it[:, 0], it[:, axis]) for it in true) for axis in (1, 2)]
     )
     return np.linalg.norm(mapped[:, 1:3] - true_m, axis=1)
 
@@ -59,7 +61,18 @@ def write_subtitles(folder: Path, rate_hz: float, text: str, offset_s: float) ->
     return path
 
 
-def scored(folder: Path) -> dict[str, np.ndarray]:
+def filmed(folder: Path, conditions: str, seed: int) -> np.ndarray:
+    """Returns times, and the aircraft's own error to the north and the east."""
+    flight, drift = Flight("sweep", seed=seed, conditions=conditions), []
+    vehicle = flight.vehicle
+    flight.watchers.append(
+        lambda *_: drift.append((flight.now_s, *vehicle.position_error_ned_m[:2]))
+    )
+    film(flight, folder)
+    return np.array(drift)
+
+
+def scored(folder: Path, drift: np.ndarray) -> dict[str, np.ndarray]:
     """By kind of log: each position's error and radius."""
     people = [row for row in rows_of(folder / "people.csv") if row["activity"] == "walking"]
     origin = Origin(float(people[0]["lat"]), float(people[0]["lon"]), 0)
@@ -80,7 +93,7 @@ def scored(folder: Path) -> dict[str, np.ndarray]:
         key: true
         for key, path in best.items()
         for true in walkers.values()
-        if np.median(errors_m(path, true)) < SAME_M
+        if np.median(errors_m(path, true, drift)) < SAME_M
     }
     return {
         name: np.hstack([(errors_m(run[k], truths[k]), run[k][:, 3]) for k in truths if k in run]).T
@@ -88,24 +101,27 @@ def scored(folder: Path) -> dict[str, np.ndarray]:
     }
 
 
-def summary(seeds: dict[int, dict[str, np.ndarray]]) -> str:
+def summary(conditions: str, seeds: list[dict[str, np.ndarray]]) -> list[tuple[str, ...]]:
     rows = []
     for name in ("The .tlog", *LAYOUTS):
-        each = [seed[name] for seed in seeds.values()]
+        each = [seed[name] for seed in seeds]
         error_m, radius_m = np.vstack(each).T
-        medians = ", ".join(f"{np.median(one[:, 0]):.1f} m" for one in each)
+        medians = ", ".join(f"{np.median(one[:, 0]):.1f}" for one in each)
         inside = ", ".join(f"{np.mean(one[:, 0] < one[:, 1]):.0%}" for one in each)
-        rows.append((name, str(len(error_m)), medians, inside, f"{np.median(radius_m):.0f} m"))
-    return table("Log|Positions|Median error, by seed|Inside the radius|Median radius", rows)
+        flights = f"{conditions.capitalize()}: {', '.join(map(str, SEEDS[conditions]))}"
+        rows.append((flights, name, len(error_m), medians, inside, f"{np.median(radius_m):.0f}"))
+    return rows
 
 
 def run(data: Path | None, full: bool) -> str:
     if not full:  # A rendered flight and four replays take minutes.
         return ""
-    seeds = {}
-    for seed in SEEDS:
-        with TemporaryDirectory() as scratch:
-            film(Flight("sweep", seed=seed, conditions="field"), Path(scratch))
-            seeds[seed] = scored(Path(scratch))
-    method = METHOD.format(seeds=" and ".join(map(str, SEEDS)))
-    return "\n\n".join(["## Mapping from subtitles", method, summary(seeds)])
+    rows = []
+    for conditions, seeds in SEEDS.items():
+        results = []
+        for seed in seeds:
+            with TemporaryDirectory() as scratch:
+                results.append(scored(Path(scratch), filmed(Path(scratch), conditions, seed)))
+        rows += summary(conditions, results)
+    heads = "Seeds|Log|Positions|Median error by seed, m|Inside the radius|Median radius, m"
+    return "\n\n".join(["## Mapping from subtitles", METHOD, table(heads, rows)])
