@@ -77,7 +77,7 @@ def test_a_killed_service_leaves_a_short_run_on_and_returns_idle(url):
     with behind_a_cyclist(url, *legs) as (flight, crew):
         reach(flight, 20)
         speed, killed = speed_mps(flight), len(flight.fixes)
-        assert speed > 6
+        assert speed > 6, flight.service.log
 
         flight.service.kill()
         killed_s, flight.operator = flight.now_s, False
