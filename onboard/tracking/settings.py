@@ -24,7 +24,7 @@ class AppearanceTuning:
     distinct_contrast: float = 0.4  # Below this colour contrast, the colour map fades out.
     template_rate: float = 0.04
     scale_rate: float = 0.05
-    colour_rate: float = 0.03
+    colour_rate: float = 0.023
     warm_up_rate: float = 0.1  # Rates start here and fall, so the first frames count evenly.
     steady_peak: float = 0.6  # Above it, colours, edges and KCF are updated on every other frame.
     min_learning_score: float = 0.12  # Below it there is nothing to learn from, or to follow.
@@ -38,7 +38,7 @@ class BoxTuning:
     scale_gain: float = 0.7  # Slopes across whole cells read low, so a full step would overshoot.
     edge_gain: float = 0.85
     # Outward and inward. Faint limbs are missed more often than ground is mistaken for them.
-    edge_bias: tuple[float, float] = (1.3, 0.85)
+    edge_bias: tuple[float, float] = (1.3, 0.6)
     assisted_edge_bias: tuple[float, float] = (0.65, 0.3)
     distinctness_power: float = 1.5  # Edges come from colour, and count only where it is distinct.
     change_range: tuple[float, float] = (0.05, 0.42)  # Of 1 - peak, which scales the edge gain.
@@ -52,7 +52,7 @@ class TrackletTuning:
 
     velocity_rate: float = 0.5
     mean_velocity_rate: float = 0.1
-    velocity_damping: float = 0.9  # The share of the velocity that the prediction uses.
+    velocity_damping: float = 0.95  # The share of the velocity that the prediction uses.
     correction_share: float = 0.35  # Of a correction, what is put down to a wrong velocity.
     usual_rate: float = 0.045
     first_usual_share: float = 0.8  # No later frame matches as well as the one that was learnt.

@@ -26,7 +26,7 @@ from onboard.tracking.settings import TrackerTuning
 from onboard.vision.image import Box, Image
 
 # The window's layout. The weights and rates that can be tuned are in `AppearanceTuning`.
-BOX_CELLS = 9.3  # The padded box's span in the window.
+BOX_CELLS = 8.9  # The padded box's span in the window.
 # A long subject is squeezed part of the way to a square, to leave room at its ends.
 ASPECT_POWER, ASPECT_RANGE = 0.25, (0.67, 1.5)
 PAD_PX = 2.0  # A tiny subject is mostly its blurred edge.
