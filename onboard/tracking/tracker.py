@@ -37,7 +37,7 @@ __all__ = ["Expected", "TrackResult", "TrackState", "Tracker", "box_at", "warm_u
 
 IN_DOUBT = 0.38  # The confidence is at least this while tracking, and below it otherwise.
 INTERVAL_FRAMES = 15  # The usual frame interval is the median of this many.
-SKIPPED_FRAME_RATIO = 1.75  # An interval this much longer holds a skipped frame, if none is short.
+SKIPPED_FRAME_RATIO = 1.75  # An interval this much longer, beyond jitter, holds a skipped frame.
 
 
 class TrackResult(NamedTuple):
