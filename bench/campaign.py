@@ -10,7 +10,7 @@ from bench.saved import saved_folder
 from onboard_sim.campaign.sortie import DURATION_S
 from onboard_sim.campaign.verdict import Verdict, fly_sortie
 
-SEEDS = range(70_000, 71_000)  # None of them was looked at while the controller was made.
+SEEDS = range(80_000, 81_000)  # None of them was looked at while the controller was made.
 QUICK_FLIGHTS = 10
 
 
