@@ -96,6 +96,7 @@ class KeepOff(NamedTuple):
         matching_mps = max(matching_mps, -max(self.swerved_mps(toward), 0.0) - MAKING_ROOM_MPS)
         # A rider who sets off may go on gaining speed while the aircraft sheds its own, so a gap is
         # closed slowly. One who is leaving must stop first.
-        gaining_mps = matching_mps - away_mps - max(away_mps, 0.0)
-        matching_mps -= (1 - GAP_CLOSING_SHARE) * max(gaining_mps, 0.0)
+        if self.strayed_m < inf:
+            gaining_mps = matching_mps - away_mps - max(away_mps, 0.0)
+            matching_mps -= (1 - GAP_CLOSING_SHARE) * max(gaining_mps, 0.0)
         return min(matching_mps + BACK_AWAY_PER_S * min(room_m, 0.0), braking.speed_mps(room_m))
