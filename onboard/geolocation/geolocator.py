@@ -143,18 +143,21 @@ class Geolocator:
         zoom_rad = view.pose.zoom_doubt * hypot(*rays_cam[0, :2].tolist())  # None at the centre.
         if zoom_rad > self._settings.max_zoom_error_rad:
             return NO_ZOOM
-        rays_ned = rays_cam @ view.ned_from_cam.T
-        hit = self._footprint(view.position_ned_m, rays_ned, self._calibrator.surface.of(ground))
+        rays_ned, surface = rays_cam.dot(view.ned_from_cam.T), self._calibrator.surface
+        hit = self._footprint(view.position_ned_m, rays_ned, surface.of(ground))
         if isinstance(hit, Refusal):
             return hit
         size_rad = sqrt(box.w * box.h) / view.lens.fx * rays_cam.item(0, 2)
-        levelled_m = self._calibrator.surface.lower_m(hit.position_ned_m)
+        levelled_m = surface.lower_m(hit.position_ned_m)
         errors = self._budget.of_fix(
             hit, view, self._steadiness(view, poses), size_rad, zoom_rad, levelled_m
         )
         # The level of the subject's middle, which the autopilot moves when it moves home.
         level_m = (ground.home_down_m if ground.terrain is None else 0.0) - self._height_m / 2
         corrections = self._estimate.corrections
+        shifted_m = self._shifts.add(
+            view.pose, corrections, level_m, levelled_m, errors.jacobian, surface.is_water
+        )
         self._calibrator.focus(view.pose.time_s, hit.position_ned_m)
         return Fix(
             view.pose.time_s,
@@ -164,14 +167,7 @@ class Geolocator:
             self.position_sigma_m,
             hit.slope,
             self._raw_ned_m(box, stamp_s + self._lateness_s(v), poses, ground),
-            self._shifts.add(
-                view.pose,
-                corrections,
-                level_m,
-                levelled_m,
-                errors.jacobian,
-                self._calibrator.surface.is_water,
-            ),
+            shifted_m,
             -corrections.item(DELAY),
             hit.range_m,
         )

@@ -44,10 +44,8 @@ class Shifts:
 
         Its ray was cast to `level_m`, and `levelled_m` below a terrain file.
         """
-        last, self._last = (
-            self._last,
-            _Mark(pose, corrections, level_m, levelled_m, jacobian, on_water),
-        )
+        last = self._last
+        self._last = _Mark(pose, corrections, level_m, levelled_m, jacobian, on_water)
         if last is None:
             return self._sum_ned_m
         before, changes = last.pose, corrections - last.corrections

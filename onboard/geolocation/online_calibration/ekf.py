@@ -59,7 +59,7 @@ from onboard.geometry.lens import Lens
 
 _DEFAULTS = EkfSettings()
 _ERROR_AT_END = np.eye(SIZE, UNKNOWNS) + np.eye(SIZE, UNKNOWNS, SIZE)
-_CALIBRATION = np.r_[HEADING : DEVIATION.stop, LENS, CLUTTER:SIZE]
+_HIDDEN_BY_WAVES = np.r_[TILT.start : DEVIATION.stop, LENS, CLUTTER:SIZE]
 _LEVEL = np.diag((1.0, 1.0, 0.0))  # Waves travel, but the water does not rise.
 _TRENDING = np.r_[DELAY, LENS]
 _WANDERS = np.isin(np.arange(SIZE), np.r_[TILT])
@@ -248,7 +248,7 @@ class SelfCalibration:
         if self.surface_moves:
             own = [Noise.TILT, Noise.HEADING, Noise.DELAY, Noise.GROUND, Noise.SLOPE, Noise.RELIEF]
             self.noise.scales[own] = scales[own]
-            shares[_CALIBRATION] = 0
+            shares[_HIDDEN_BY_WAVES] = 0
             known = self.settings.wave_bias_rad**2 / self.covariance.diagonal()[MOUNT]
             shares[MOUNT] *= np.maximum(1 - known, 0)
             covariance[VELOCITY, VELOCITY] += _LEVEL * self.settings.surface_sigma_mps**2

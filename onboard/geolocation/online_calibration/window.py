@@ -1,7 +1,8 @@
 """A run of frames, and the measurements that it gives the calibration filter.
 
 The unknowns are the state's error at the start of the window, the process noise that it gains
-in the window, and a shift of each band of rows, rightward and downward.
+in the window, and a shift of each band of rows, rightward and downward. Over water those two are
+the band's waves' velocity instead, north and east, since farther rows show longer, faster waves.
 """
 
 from math import hypot, sqrt
