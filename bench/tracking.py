@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,12 @@ from onboard.vision.image import Box, Image
 BATCH = 16  # Frames decoded at once: trackers take turns, so that load falls on all alike.
 QUICK_CSRT_FRAMES = 32
 GONE_AFTER_FRAMES, GONE_FRAMES, GONE_GRACE_FRAMES = 40, 240, 3
+STRETCHES = (0.1, 1), (0.4, 1), (0.7, 1), (0.9, -1), (0.55, -1), (0.3, -1)  # Where, and which way.
+STRETCH_FRAMES = 150
+SCORES = (
+    "Tracker|Drone precision / AUC|Drone AUC, tuning / other half|OTB precision / AUC"
+    "|False lock|Called `tracking`"
+)
 
 
 class Answer(NamedTuple):
@@ -51,6 +57,7 @@ WITHOUT: dict[str, dict[str, Any]] = {  # Keywords for `ours`.
     "KCF": {"tuning": tuned("appearance", kcf_weight=0, bacf_weight=0.8)},
     "BACF": {"tuning": tuned("appearance", kcf_weight=1, bacf_weight=0)},
     "The colour map": {"tuning": tuned("appearance", colour_weight=0)},
+    "The motion map": {"tuning": tuned("appearance", motion_frames=0)},
     "Scale estimation": {"tuning": tuned("box", scale_gain=0)},
     "Box refinement": {"tuning": tuned("box", edge_gain=0)},
     "The ground's history": {"tuning": tuned("history", same_change=0)},
@@ -144,6 +151,21 @@ def race(clip: Clip, entrants: dict[str, Entrant]) -> dict[str, Run]:
     return runs
 
 
+def stretches(clip: Clip, starts: Sequence[Start]) -> list[Run]:
+    """For each entrant, its mean score from other frames than the first, played both ways."""
+    reader = VideoReader(clip.folder / "video.mp4")
+    images, shown = [image for _, image in reader], np.flatnonzero(np.isfinite(clip.truth[:, 0]))
+    scores: list[list[Score]] = [[] for _ in starts]
+    for (share, way), (start, own) in product(STRETCHES, zip(starts, scores, strict=True)):
+        played = np.s_[shown[int(share * len(shown))] :: way]
+        (first, *rest), truth = images[played][:STRETCH_FRAMES], clip.truth[played][:STRETCH_FRAMES]
+        step = start(first, truth[0].tolist())
+        answers = [Answer(truth[0], True), *(step(image, 1 / reader.fps) for image in rest)]
+        boxes, tracking, confidence, _ = map(np.array, zip(*answers, strict=True))
+        own.append(score(boxes, tracking, truth, confidence))
+    return [Run(clip, Score(*np.mean(own, axis=0)), np.nan) for own in scores]
+
+
 def claims_when_gone(clip: Clip, elsewhere: Clip, starts: Sequence[Start]) -> list[float]:
     """For each entrant, the share of frames called `tracking` after a cut to another place."""
     reader = VideoReader(clip.folder / "video.mp4")
@@ -192,7 +214,6 @@ def comparison(name: str, runs: list[Run]) -> list[str]:
         pair(otb.precision, otb.auc),
         f"{drone.false_lock:.1%}" if scored else "–",
         f"{drone.reported:.0%}" if scored else "–",
-        f"{mean_ms(runs):.2f}",
     ]
 
 
@@ -249,9 +270,8 @@ def run(data: Path | None, full: bool) -> str:
         "other clip is in the tuning half; the rest served to veto changes, so they are not blind.",
         "",
         table(
-            "Tracker|Drone precision / AUC|Drone AUC, tuning / other half|OTB precision / AUC"
-            "|False lock|Called `tracking`|ms",
-            (comparison(name, runs[name]) for name in entrants),
+            f"{SCORES}|ms",
+            ([*comparison(name, runs[name]), f"{mean_ms(runs[name]):.2f}"] for name in entrants),
         ),
         "",
         f"The default is {ms['OpenCV KCF'] / ms['Default']:.1f}× as fast as OpenCV's KCF, and the "
@@ -259,7 +279,8 @@ def run(data: Path | None, full: bool) -> str:
         "",
         "From a tap: the same pass, started from the centre of the first box. Gone: a clip's first 40",
         "frames and then up to 240 of another; of those, from the fourth on, the share called",
-        "`tracking`. Sure: frames of all the clips with a `confidence` of 0.9 or more.",
+        "`tracking`. Sure: frames of all the clips with a `confidence` of 0.9 or more. The tap's ten",
+        "weights were fitted on both halves.",
         "",
         table(
             "Tracker|Drone AUC from a tap|Its false lock|Gone|Sure|Sure, and touching the subject",
@@ -270,7 +291,21 @@ def run(data: Path | None, full: bool) -> str:
         ),
     ]
     if full:
+        others = {
+            f"{name}, from a {how}": partial(start, models[name][0])
+            for name in ("Default", "Assisted")
+            for how, start in (("box", ours), ("tap", tapped))
+        }
+        played = zip(*(stretches(clip, list(others.values())) for clip in clips), strict=True)
         lines += [
+            "",
+            f"From {len(STRETCHES)} other starts in each clip, half of them played backward, for up to",
+            f"{STRETCH_FRAMES} frames. Some of those starts are on a half-hidden subject.",
+            "",
+            table(
+                SCORES,
+                (comparison(n, list(each)) for n, each in zip(others, played, strict=True)),
+            ),
             "",
             "What each technique adds to the default tracker, found by taking it out. One clip",
             "lost or kept moves a half's AUC by about 0.05, so small differences are chance. The",
