@@ -7,6 +7,7 @@ from onboard.geometry.frames import Vec3, vec3
 
 WGS84_RADIUS_M = 6378137.0
 WGS84_ECCENTRICITY_SQUARED = 6.69437999014e-3
+UNKNOWN_ACCURACY_M = 100.0  # Some receivers' drivers report the largest value instead.
 
 
 def wrap_180(angle_deg: float) -> float:

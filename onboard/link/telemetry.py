@@ -9,7 +9,7 @@ from onboard.geometry.frames import (
     vec3,
     wrap_pi,
 )
-from onboard.geometry.geodesy import Origin
+from onboard.geometry.geodesy import UNKNOWN_ACCURACY_M, Origin
 from onboard.link.clock import Clock
 from onboard.link.codec import AUTOPILOT, Message, mavlink
 from onboard.link.gimbal_attitude import gimbal_angles, yaw_is_from_north
@@ -26,7 +26,6 @@ GIMBAL_RESENT_S = 0.07  # Longer than a poll at 20 Hz. Later, the same angles me
 OUT_OF_REACH_S, TREE_CM = 3.0, 1500
 ALWAYS_HEEDED_CM = 2500  # A shorter range may bear on the floor.
 WORLD_M = 1e6
-UNKNOWN_ACCURACY_MM = 100_000  # Some drivers fill the field with its largest value.
 
 HEALTHY = (
     mavlink.ESTIMATOR_ATTITUDE | mavlink.ESTIMATOR_VELOCITY_HORIZ | mavlink.ESTIMATOR_POS_HORIZ_ABS
@@ -136,7 +135,7 @@ class Telemetry:
         fixed = message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX
         self._had_fix |= fixed
         self._autopilot.gnss_lost = self._had_fix and not fixed
-        if fixed and max(message.h_acc, message.v_acc) < UNKNOWN_ACCURACY_MM:
+        if fixed and max(message.h_acc, message.v_acc) / 1e3 < UNKNOWN_ACCURACY_M:
             self._autopilot.position_sigma_m = message.h_acc / 1e3
             self._autopilot.altitude_sigma_m = message.v_acc / 1e3
 

@@ -11,6 +11,7 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink2
 from onboard.geometry.frames import quaternion_from_euler
 
 LAT, LON, ALT = 47.25, -122.5, 140.0
+ACCURACY_M = 1.4
 EPOCH_US = 1_700_000_000_000_000
 
 
@@ -32,6 +33,7 @@ def tlog(seconds, version=2, signed=False, no_fix_s=0, jitter_s=0.0, filler=0):
     if signed:
         link.signing.secret_key, link.signing.sign_outgoing = bytes(32), True
     rng, parts = np.random.default_rng(0), []
+    accuracy = (0, round(ACCURACY_M * 1e3)) if version == 2 else ()
     other = radio.radio_status_encode(0xFD, 0xFE, 9, 0xFD, 0xFE, 30, 0)
     for tick in range(seconds * 10):
         time_s, boot_ms = tick / 10, 5000 + 100 * tick
@@ -41,7 +43,7 @@ def tlog(seconds, version=2, signed=False, no_fix_s=0, jitter_s=0.0, filler=0):
         alt_mm, height_mm = round((ALT + height_m) * 1e3), round(height_m * 1e3)
         at_s = time_s + (jitter_s * rng.random() if tick % 5 else 0)
         for message in (
-            link.gps_raw_int_encode(0, 3 if fixed else 1, *place, alt_mm, 1, 1, 0, 0, 9),
+            link.gps_raw_int_encode(0, 3 if fixed else 1, *place, alt_mm, 1, 1, 0, 0, 9, *accuracy),
             link.global_position_int_encode(boot_ms, *place, alt_mm, height_mm, 222, -75, 0, 0),
             link.attitude_encode(boot_ms, *angles, 0, 0, 0),
         ):
@@ -53,6 +55,7 @@ def tlog(seconds, version=2, signed=False, no_fix_s=0, jitter_s=0.0, filler=0):
 def dataflash(seconds, no_fix_s=0, filler=0, servo_release=None):
     forms = {
         "GPS": (1, "QBBLLeBHI", "<QBBiiiBHI", "TimeUS,I,Status,Lat,Lng,Alt,U,GWk,GMS"),
+        "GPA": (8, "QBC", "<QBH", "TimeUS,I,HAcc"),
         "POS": (2, "QLLff", "<Qiiff", "TimeUS,Lat,Lng,Alt,RelHomeAlt"),
         "ATT": (3, "QccC", "<QhhH", "TimeUS,Roll,Pitch,Yaw"),
         "MNT": (4, "QBffff", "<QBffff", "TimeUS,I,Roll,Pitch,YawB,YawE"),
@@ -85,6 +88,7 @@ def dataflash(seconds, no_fix_s=0, filler=0, servo_release=None):
         parts += [
             record("GPS", boot_us, 0, 3 if fixed else 1, *place, alt_cm, 1, *week),
             record("GPS", boot_us, 1, 1, 0, 0, 0, 0, *week),
+            record("GPA", boot_us, 0, round(ACCURACY_M * 100) if fixed else 65535),
             record("POS", boot_us, *place, ALT + height_m, height_m),
             record("ATT", boot_us, *(round(math.degrees(each) * 100) for each in angles)),
             record("MNT", boot_us, 0, 0, -40, math.nan, 75),

@@ -9,6 +9,8 @@ from onboard.errors import InputError
 from onboard.files.video import VideoReader, VideoWriter
 from onboard.flights.footage.replay import Footage, replay_footage
 from onboard.flights.footage.telemetry import Supplied
+from onboard.flights.logs import read_log
+from onboard.flights.logs.log import Series
 from onboard.geometry.geodesy import Origin
 from onboard.vision.image import Box
 from onboard_sim.filming import LOG_EPOCH_S
@@ -174,6 +176,16 @@ def test_the_radius_holds_a_barometer_that_disagrees_with_the_ground(hovering, t
     miss_m, radius_m = last_miss_m(replace(footage, supplied=Supplied(ground_m=300)), tmp_path)
 
     assert 10 < miss_m < radius_m
+
+
+def test_the_radius_holds_a_poor_fix_that_the_log_reports(hovering, tmp_path, monkeypatch):
+    footage = logged(hovering, tmp_path)
+    poor = replace(read_log(footage.log), accuracy_m=Series.of([0.0], 9.0))
+    monkeypatch.setattr("onboard.flights.footage.replay.read_log", lambda path: poor)
+
+    _, radius_m = last_miss_m(footage, tmp_path)
+
+    assert 2.45 * 9 < radius_m < 35
 
 
 def test_positions_that_the_picture_contradicts_are_not_written(filmed, tmp_path):

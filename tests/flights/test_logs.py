@@ -110,6 +110,14 @@ def test_ardupilot_4_5_reports_a_servo_gimbal_from_the_horizon(read):
     np.testing.assert_allclose(log.gimbal_rad.values[0], (0, -0.5, 2.0, False), atol=1e-5)
 
 
+@pytest.mark.parametrize(("suffix", "make"), [(".tlog", made.tlog), (".bin", made.dataflash)])
+def test_the_receivers_accuracy_is_read_where_it_gives_one(read, suffix, make):
+    log = read(suffix, make(2, no_fix_s=0.5))
+
+    assert len(log.accuracy_m) >= 15
+    np.testing.assert_allclose(log.accuracy_m.values, made.ACCURACY_M)
+
+
 @pytest.mark.parametrize(("release", "tilts"), [((4, 5), False), ((4, 6), True)])
 def test_a_dataflash_logs_release_says_what_its_servo_gimbal_counts_from(read, release, tilts):
     log = read(".bin", made.dataflash(2, servo_release=release))

@@ -183,6 +183,7 @@ class _Run:
             log_s = time_s + offset_s
             stamp_s = log_s + mount.delay_s  # Which the geolocator takes off again.
             autopilot.poses, ground = telemetry.poses_around(log_s), telemetry.ground_at(log_s)
+            autopilot.position_sigma_m = telemetry.accuracy_m(log_s)
             if self._selection and time_s >= footage.at_s:
                 estimator.select(self._selection, stamp_s)
                 self._selection = None

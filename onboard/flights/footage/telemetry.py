@@ -71,6 +71,8 @@ class Telemetry:
         self.attitude, self.gimbal = self._angles(log, supplied)
         self.lacks_angles = bool(np.isnan(self.gimbal.values).any())
         self.zoom = log.zoom
+        is_stated = len(log.accuracy_m) and not supplied.position
+        self._accuracy_m = log.accuracy_m if is_stated else Series.of([0.0], 0.0)
         self.velocity_is_rough = log.on_gimbal  # DJI's and Autel's logs: it comes from positions.
         self.position_step_m = 0.0 if supplied.position else log.position_step_m
         # A subtitle may be of any moment in its cue. A uniform error deviates by its span over √12.
@@ -103,6 +105,10 @@ class Telemetry:
         if not self._is_ground_assumed:
             return self.ground
         return Ground(self.origin, float(self._ground_lower_m.held_at(np.array([time_s]))[0, 0]))
+
+    def accuracy_m(self, time_s: float) -> float:
+        """The receiver's own figure, or 0."""
+        return float(self._accuracy_m.held_at(np.array([time_s]))[0, 0])
 
     def doubt_at(self, time_s: float, calibrated_lower_m: float = 0.0) -> Doubt:
         """Self-calibration's ground rests on the velocity, so with a rough one it is doubted."""

@@ -30,6 +30,7 @@ WEEK_S = 604_800
 ANGLES = "Roll Pitch Yaw"
 WANTED = {
     "GPS": "Status Lat Lng Alt RelAlt U GWk GMS Week TimeMS",
+    "GPA": "HAcc",
     "POS": "Lat Lng Alt RelHomeAlt RelAlt",
     "ATT": ANGLES,
     "AHR2": ANGLES,
@@ -49,7 +50,7 @@ def read(path: Path) -> FlightLog:
     if not len(angles["time_s"]):
         angles = records.table("AHR2", "Roll", "Pitch", "Yaw")
     mount = records.table("MNT", "Roll", "Pitch", "YawB", "YawE")
-    climb = records.table("CTUN", "Alt")
+    climb, accuracy = records.table("CTUN", "Alt"), records.table("GPA", "HAcc")
     times_s = np.concatenate([table["time_s"] for table in (gnss, fused, angles)])
     if not len(times_s):
         raise InputError(
@@ -58,7 +59,7 @@ def read(path: Path) -> FlightLog:
         )
     middle_s = np.quantile(times_s, 0.5, method="lower")
     times_s = times_s[np.abs(times_s - middle_s) < MAX_DURATION_S / 2]
-    for table in (gnss, fused, angles, mount, climb):
+    for table in (gnss, fused, angles, mount, climb, accuracy):
         table["time_s"] -= times_s.min()
 
     warnings = [binary.THINNED] * records.is_thinned
@@ -95,6 +96,7 @@ def read(path: Path) -> FlightLog:
         gimbal_rad=from_the_horizon(gimbal, attitude, records.parameters, release),
         warnings=tuple(warnings),
         started=start_of(gnss["time_s"], _unix_s(gnss)),
+        accuracy_m=Series.of(accuracy["time_s"], accuracy["HAcc"]),
     )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
+from onboard.geometry.geodesy import UNKNOWN_ACCURACY_M
+
 Floats = NDArray[np.float64]
 
 METRES_PER_DEGREE = 111_200.0  # Only for telling a glitch from a flight.
@@ -95,6 +97,7 @@ class FlightLog:
     # At the widest in the log: the digital zoom, and the 35 mm equivalent focal length with it.
     digital_zoom: float = 1.0
     focal_mm: float = float("nan")
+    accuracy_m: Series = field(default_factory=Series)  # The receiver's own, horizontally.
 
     def cleaned(self) -> "FlightLog":
         """Without the rows that cannot be true, and with a warning for each thing amiss."""
@@ -102,8 +105,11 @@ class FlightLog:
         degrees = position.values[:, :2] * 1e4
         is_whole = np.allclose(degrees, degrees.round(), rtol=0, atol=1e-6)
         is_coarse = is_whole and np.diff(degrees, axis=0).any()  # One round place may be chance.
+        accuracy = self.accuracy_m.in_order(1)
+        stated_m = accuracy.values[:, 0]
         log = replace(
             self,
+            accuracy_m=accuracy.where((stated_m > 0) & (stated_m < UNKNOWN_ACCURACY_M)),
             position_step_m=FOUR_DECIMALS_M if is_coarse else self.position_step_m,
             position=position,
             velocity_ned_mps=self.velocity_ned_mps.in_order(3),

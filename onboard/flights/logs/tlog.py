@@ -15,7 +15,7 @@ from onboard.link.gimbal_attitude import release_of, yaw_is_from_north
 WANTED = {
     "HEARTBEAT": "type",
     "AUTOPILOT_VERSION": "flight_sw_version",
-    "GPS_RAW_INT": "fix_type lat lon alt",
+    "GPS_RAW_INT": "fix_type lat lon alt h_acc",
     "GPS2_RAW": "fix_type",
     "GLOBAL_POSITION_INT": "time_boot_ms lat lon alt relative_alt vx vy vz",
     "LOCAL_POSITION_NED": "time_boot_ms vx vy vz",
@@ -71,6 +71,7 @@ def read(path: Path) -> FlightLog:
         gimbal = Series()
     attitude, versions = _attitude(tables), tables["AUTOPILOT_VERSION"]["flight_sw_version"]
     release = release_of(int(versions[-1])) if len(versions) else None
+    gnss = tables["GPS_RAW_INT"]
     return FlightLog(
         "tlog",
         (end_us - start_us) / 1e6,
@@ -80,6 +81,7 @@ def read(path: Path) -> FlightLog:
         from_the_horizon(gimbal, attitude, packets.parameters[sender], release),
         warnings=tuple(warnings),
         started=start_of(np.zeros(1), np.array([start_us / 1e6])),
+        accuracy_m=Series.of(gnss["time_s"], gnss["h_acc"] / 1e3),
     )
 
 

@@ -33,6 +33,7 @@ TOPICS = [
 FIELDS = {
     *("timestamp", "q[0]", "q[1]", "q[2]", "q[3]", "device_flags", "fix_type", "lat_lon_valid"),
     *("lat", "lon", "alt", "latitude_deg", "longitude_deg", "altitude_msl_m", "time_utc_usec"),
+    "eph",
 }
 RENAMED = {
     "latitude": "latitude_deg",
@@ -111,7 +112,10 @@ def _flight_log(ulog: ULog) -> FlightLog:
     if "time_utc_usec" in gnss:
         started = start_of(gnss["time_s"], gnss["time_utc_usec"] / 1e6)
     series = position, Series(), attitude, gimbal
-    return FlightLog("ulog", duration_s, *series, warnings=tuple(warnings), started=started)
+    accuracy = Series.of(gnss["time_s"], gnss["eph"]) if "eph" in gnss else Series()
+    return FlightLog(
+        "ulog", duration_s, *series, warnings=tuple(warnings), started=started, accuracy_m=accuracy
+    )
 
 
 def _field(key: str) -> str:
