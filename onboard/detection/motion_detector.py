@@ -60,7 +60,6 @@ class MotionDetector:
         self._flow: GroundFlow | None = None  # Since the last search...
         self._unseen_s = 0.0  # ...which was this long ago.
         self._passed_over: Image | None = None
-        self._gives_masks = False
         self._size = 0, 0
         self._time_s = 0.0
 
@@ -74,10 +73,11 @@ class MotionDetector:
         time_s = self._time_s + USUAL_DT_S if time_s is None else time_s
         if not (isinstance(time_s, Real) and isfinite(time_s)):
             raise InputError(f"A frame's time must be a number of seconds, not {time_s!r}.")
-        if self.advance([motion or self._estimator.update(image)], time_s):
-            return self.look(small_planes(image))
-        # For `mask`. A caller who has asked for one may draw on the frame before asking again.
-        self._passed_over = image.copy() if self._gives_masks else image
+        is_due = self.advance([motion or self._estimator.update(image)], time_s)
+        planes = small_planes(image)
+        if is_due:
+            return self.look(planes)
+        self._passed_over = planes  # For `mask`, before which the caller may draw on the frame.
         return self.movers()
 
     def advance(self, motions: Sequence[CameraMotion], time_s: float) -> bool:
@@ -130,9 +130,8 @@ class MotionDetector:
 
     def mask(self) -> Image:
         """For the last frame, and of its size: 255 on movers, and 0 elsewhere."""
-        self._gives_masks = True
         if self._passed_over is not None:
-            self.look(small_planes(self._passed_over))
+            self.look(self._passed_over)
         if self._proposals is None:
             return np.zeros(self._size[::-1], np.uint8)
         (blobs, planes, _), settings = self._proposals, self._settings.silhouettes

@@ -140,7 +140,8 @@ def test_the_mask_and_the_box_leave_out_the_shadow():
     assert movers[0].box.overlap(box) > 0.75
 
 
-def test_a_mask_is_of_the_frame_as_it_was_given_though_it_is_then_drawn_on():
+@pytest.mark.parametrize("first_mask", [0, 10, 11])
+def test_a_mask_is_of_the_frame_as_it_was_given_though_it_is_then_drawn_on(first_mask):
     scene, detectors = Scene(), (MotionDetector(), MotionDetector())
     for index in range(20):
         frame = scene.frame(box_around(60 + 2 * index, 160))
@@ -148,7 +149,8 @@ def test_a_mask_is_of_the_frame_as_it_was_given_though_it_is_then_drawn_on():
         detectors[0].update(frame)
         detectors[1].update(copy)
         copy[100:220] = 255
-        assert np.array_equal(mask := detectors[0].mask(), detectors[1].mask())
+        if index >= first_mask:
+            assert np.array_equal(mask := detectors[0].mask(), detectors[1].mask())
     assert mask.any()
 
 
