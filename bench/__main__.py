@@ -1,17 +1,18 @@
 """Run the benchmarks: `python -m bench [AREA...] [--full]`.
 
-A full run rewrites each area's part of the docs as it finishes, and resumes: an area
+A full run rewrites each area's part of the docs, and the README's, as it finishes, and resumes: an area
 already measured on this very source is not measured again.
 """
 
 import os
-import re
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bench import headlines
+from bench.published import publish
 from bench.saved import ROOT, saved_folder
 
 AREAS = (
@@ -37,14 +38,6 @@ AREAS = (
     "video",
     "endurance",
 )
-
-
-def publish(area: str, text: str) -> None:
-    opening, closing = f"<!-- {area} -->\n", f"\n<!-- /{area} -->"
-    part = re.compile(re.escape(opening) + ".*?" + re.escape(closing), re.DOTALL)
-    for page in (ROOT / "docs").glob("*.md"):
-        if opening in (old := page.read_text()):
-            page.write_text(part.sub(lambda _: opening + text.strip() + closing, old))
 
 
 def main(
@@ -74,6 +67,7 @@ def main(
             saved.mkdir(parents=True, exist_ok=True)
             earlier.write_text(text)
             publish(area, text)
+            publish("headlines", headlines.text())
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import onboard
+from bench import headlines
+from bench.published import published
 from onboard.geometry.geodesy import Origin
 
 ROOT = Path(__file__).parents[2]
@@ -92,3 +94,7 @@ def test_the_source_paths_that_it_names_exist(page):
     paths = re.findall(r"`((?:onboard|sim|bench|tests)/[\w/.]*)`", page.read_text())
 
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_readme_repeats_the_figures_of_the_manual():
+    assert published("headlines") == headlines.text()
