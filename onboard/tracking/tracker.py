@@ -16,6 +16,7 @@ import numpy as np
 from onboard.detection.mover import Mover
 from onboard.detection.neural.network import Network
 from onboard.errors import InputError
+from onboard.tracking.appearance.dft import subpixel_peak
 from onboard.tracking.appearance.model import MIN_SIDE_PX
 from onboard.tracking.boxes import checked_box, visible_part
 from onboard.tracking.detector_assist import DetectorAssist
@@ -203,6 +204,7 @@ def warm_up() -> None:
     image = np.random.default_rng(0).integers(0, 255, (96, 96, 3), np.uint8)
     Tracker(image, (40, 32, 16, 32)).update(image)  # Upright, which takes one kernel more.
     box_at(image, (48, 48))
+    subpixel_peak(np.zeros((3, 3), np.float32))  # The ground's history waits for some travel.
     image //= 8
     image[32:64, 40:56] = 40, 40, 220  # Only a subject that stands out has its edges refined.
     tracker = Tracker(image, (40, 32, 16, 32))
