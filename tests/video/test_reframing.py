@@ -41,10 +41,10 @@ def test_a_rough_flight_is_cut_level_with_the_subject_in_the_middle(tmp_path):
         filmed.truths.append(flight.truth_of(frame))
 
     flight.watchers.append(watch)
-    flight.run_until(12)
+    flight.run_until(30)  # A walker takes this long to show how the camera is rolled.
     figures = score(filmed, reframer.plan([None] * len(filmed.truths)))
 
-    assert figures["horizon_deg"] < min(1.5, figures["source_horizon_deg"] / 2)
+    assert figures["horizon_deg"] < min(1.0, figures["source_horizon_deg"] / 2)
     assert figures["middle"] >= 0.95
     assert figures["filled"] == 1
 
