@@ -66,15 +66,15 @@ def _fetch(pixels: Image, at: int) -> Any:
 def _sample(
     pixels: Image, rows: NDArray, columns: NDArray, row_bytes: int, coloured: bool
 ) -> Patch:
-    """The side is a multiple of 4."""
     side = len(rows)
-    length = PIXEL_BYTES * side
-    patch, fetched = np.empty((3, side, side), np.uint8), np.empty((2, side), np.uint32)
+    length = (PIXEL_BYTES * side + LANES - 1) // LANES * LANES  # Whole vectors.
+    wide = length // PIXEL_BYTES
+    patch, fetched = np.empty((3, side, side), np.uint8), np.empty((2, wide), np.uint32)
     lines, shares = np.empty((2, length), np.int16), np.empty(length, np.int16)
-    starts, last = np.empty(2 * side, U), U(row_bytes - PIXEL_BYTES)
+    starts, last = np.zeros(2 * wide, U), U(row_bytes - PIXEL_BYTES)
     for x in range(side):
         shares[PIXEL_BYTES * x : PIXEL_BYTES * (x + 1)] = columns[x, 2]
-        starts[x], starts[side + x] = min(columns[x, 0], last), min(columns[x, 1], last)
+        starts[x], starts[wide + x] = min(columns[x, 0], last), min(columns[x, 1], last)
     at_end = columns[-1, 1] > last  # There the fetch begins early, so as not to leave the image.
     held, flat, levels = np.full(2, len(pixels), U), fetched.ravel(), fetched.view(np.uint8)
     for y in range(side):
@@ -83,11 +83,11 @@ def _sample(
         for slot, row in ((upper, rows[y, 0]), (1 - upper, rows[y, 1])):
             if held[slot] != row:
                 held[slot] = row
-                for i in range(2 * side):
+                for i in range(2 * wide):
                     flat[i] = _fetch(pixels, row + starts[i])
                 for x in range(side if at_end else 0):
                     for tap in range(2):
-                        fetched[tap, x] >>= U(8) * (columns[x, tap] - starts[tap * side + x])
+                        fetched[tap, x] >>= U(8) * (columns[x, tap] - starts[tap * wide + x])
                 for at in range(0, length, LANES):
                     left, right = load_words(levels, at), load_words(levels, length + at)
                     blend = left * UNIT + (right - left) * load_words(shares, at)
