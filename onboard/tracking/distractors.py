@@ -23,7 +23,6 @@ class Distractor(NamedTuple):
 
     centre: Pair
     size: Pair
-    score: float
     velocity_px_per_s: Pair  # Over the ground.
     followed_s: float = 0.0  # From its discovery to its last sighting.
     unseen_s: float = 0.0
@@ -82,9 +81,7 @@ class Distractors:
             followed_s = each.followed_s + each.unseen_s
             # One that keeps pace with the subject is soon gone, unless its velocity is known.
             turn = 0 if followed_s < most_s else len(self._known)
-            self._known.insert(
-                turn, Distractor(match.centre, each.size, score, velocity, followed_s)
-            )
+            self._known.insert(turn, Distractor(match.centre, each.size, velocity, followed_s))
 
     def survey(
         self, frame: FrameInput, subject: Tracklet, template: Tracklet, score: float
@@ -94,13 +91,12 @@ class Distractors:
         hurried = score < tuning.hurry_score and frame.expected is not None
         turn = subject.frames % (tuning.hurried_frames if hurried else tuning.survey_frames)
         if turn == 0:
-            self._discover(frame, SearchRegion(subject.centre, subject.size.max()), template)
-        elif turn % UPDATE_FRAMES == 1 and self._known:
+            self._discover(frame, SearchRegion(subject.centre, subject.span_px / 2), template)
+        elif turn % UPDATE_FRAMES == 1:
             self.update_next(frame.image, template)
-            self.dismiss(subject.box)  # Merged with the subject, it might be carried off by it.
-
-    def dismiss(self, box: Box) -> None:
-        self._known = [each for each in self._known if not each.box.overlap(box)]
+        # One that merges with the subject might be carried off by it.
+        box, most = subject.box, tuning.same_overlap
+        self._known = [each for each in self._known if each.box.overlap(box) <= most]
 
     def survey_outside(
         self, frame: FrameInput, region: SearchRegion, template: Tracklet, unseen_s: float
@@ -123,5 +119,6 @@ class Distractors:
         if evidence_of(template, match, frame.image).log_odds < tuning.min_log_odds:
             return
         if len(self._known) == tuning.max_count:
-            self._known = sorted(self._known, key=lambda each: each.score)[1:]
-        self._known.insert(0, Distractor(match.centre, match.size, score, np.zeros(2)))
+            away_px = [math.dist(centre, subject.centre) for centre in self.centres]
+            del self._known[away_px.index(max(away_px))]
+        self._known.insert(0, Distractor(match.centre, match.size, np.zeros(2)))

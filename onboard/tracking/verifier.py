@@ -23,6 +23,7 @@ class Verdict(Enum):
     WEAK = auto()  # The box may be on it still.
     CUT = auto()  # The picture does not follow from the last one.
     SCENERY = auto()  # What the box holds was there before the subject came.
+    LEAPT = auto()  # The box is on a look-alike that was beside the subject a frame ago.
     SWITCHED = auto()  # A neighbour is more like the subject than what the box holds.
 
 
@@ -71,6 +72,8 @@ class Verifier:
             colours = colours_at(frame.image, tracklet.centre, tracklet.size)
             if evidence(recent, 0.0, colours).around < tuning.cut_similarity:
                 return Verdict.CUT
+        if self._distractors.claim(tracklet.box, tuning.same_overlap):
+            return Verdict.LEAPT
         self._live = evidence(recent, tracklet.peak, tracklet.appearance.colours.sample).log_odds
         too_small = tracklet.span_px < tuning.min_span_px
         if too_small or score < tuning.hold_score or self._live < tuning.hold_log_odds:
