@@ -73,7 +73,7 @@ class Search:
         self.frames, self.unseen_s = 0, 0.0
         self.place: Pair | None = None  # The last that was tried, away from the guess.
         self.hint: Prediction | None = None  # From the network, for the next frame.
-        self._coast_px_per_s = last_seen.velocity_px_per_s
+        self._coast_px_per_s, self._unclear_s = last_seen.velocity_px_per_s, last_seen.age_s
         self._distractors, self._history = distractors, verifier.history
         self._tuning, self._verdict = tuning.search, verdict
         self._min_span_px = tuning.verifier.min_span_px
@@ -126,7 +126,8 @@ class Search:
             # Most subjects keep their course, so others far from it must wait for it to show.
             swerve_px_per_s2 = tuning.swerve_spans_per_s2 * span_px
             swerve_px_per_s2 += tuning.turn_radps * frame.expected.speed_mps * (frame.px_per_m or 0)
-            likely_px = tuning.course_spans * span_px + swerve_px_per_s2 * unseen_s**2 / 2
+            course_spans = np.interp(self._unclear_s + unseen_s, *tuning.course_spans)
+            likely_px = float(course_spans) * span_px + swerve_px_per_s2 * unseen_s**2 / 2
             radius_px = min(frame.expected.radius_px + slack_px, likely_px)
             radius_px += tuning.delay_error_s * math.hypot(*ground_px) / frame.dt_s
             centre += tuning.expected_rate * (frame.expected.box.centre - centre)

@@ -157,7 +157,8 @@ class SearchTuning:
     coast_s: float = 1.0  # The time constant with which a hidden subject is assumed to slow.
     spread_spans: float = 0.4  # How much the region widens in a frame.
     slack_spans: tuple[float, float] = (0.5, 1.5)  # Flight. At first, and a second later.
-    course_spans: float = 2.5  # Flight. The region's first radius round the predicted course.
+    # Flight. Seconds since the last clear sight, and the region's radius round the course by then.
+    course_spans: tuple[tuple[float, float], tuple[float, float]] = (0.0, 1.5), (0.8, 2.5)
     swerve_spans_per_s2: float = 0.5  # Flight. How it opens for anyone...
     turn_radps: float = 0.25  # ...and for a fast subject, whom a gentle turn takes far.
     expected_rate: float = 0.3  # Flight. The expected place jitters with the frames' stamps.

@@ -28,10 +28,11 @@ class Kinematics(NamedTuple):
     centre: Pair
     span_px: float
     velocity_px_per_s: Pair
+    age_s: float = 0.0  # Since it was measured.
 
     def predicted(self, frame: FrameInput) -> "Kinematics":
         moved_px = frame.ground_shift(self.centre) + frame.dt_s * self.velocity_px_per_s
-        return self._replace(centre=self.centre + moved_px)
+        return self._replace(centre=self.centre + moved_px, age_s=self.age_s + frame.dt_s)
 
 
 class Tracklet:
