@@ -11,6 +11,8 @@ from onboard.vision.camera_motion import CameraMotion
 from onboard.vision.homography import transform
 from onboard.vision.image import Box, Image
 
+TRAVELLING_MPS = 2.0  # The estimate of someone who stands does not reach it.
+
 
 class Expected(NamedTuple):
     """Where the ground estimate puts the subject in this frame, and its 95% radius."""
@@ -33,6 +35,11 @@ class FrameInput(NamedTuple):
     @property
     def px_per_m(self) -> float | None:
         return self.expected.px_per_m if self.expected else None
+
+    @property
+    def subject_travels(self) -> bool:
+        """By the ground estimate. In the picture, parallax can hide that."""
+        return self.expected is not None and self.expected.speed_mps > TRAVELLING_MPS
 
     def ground_shift(self, point_px: Pair) -> Pair:
         """How far the ground at a point moved in the picture; nothing, if that is not known."""

@@ -36,12 +36,12 @@ class Keyframe(NamedTuple):
     current_from_key: Homography  # Updated in place.
     time_s: float
 
-    def clear_at(self, box: Box, same_overlap: float) -> bool:
-        """Whether it shows the place of a box in this frame, with the subject elsewhere."""
+    def shows(self, box: Box, same_overlap: float, occupied: bool) -> bool:
+        """Whether it shows the place of a box in this frame, with the subject there or not."""
         place = transform(cv2.invert(self.current_from_key)[1], np.array([box.centre]))[0]
         then = box_of(place, np.array(box[2:]))
-        on_subject = self.subject and then.overlap(self.subject.box) > same_overlap
-        return in_frame(self.image, place) and not on_subject
+        on_subject = self.subject is not None and then.overlap(self.subject.box) > same_overlap
+        return in_frame(self.image, place) and on_subject == occupied
 
 
 class Comparison(NamedTuple):
@@ -102,10 +102,17 @@ class GroundHistory:
         found = self._compare(self._unseen[0], image, box)
         return found is not None and found.change < self._tuning.same_change
 
-    def _compare(self, keyframe: Keyframe, image: Image, box: Box) -> Comparison | None:
-        """None if the keyframe does not show the box's surroundings, clear of the subject."""
+    def vacated(self, image: Image, box: Box) -> bool:
+        """Whether the subject once stood there, and the place has changed since."""
+        found = (self._compare(keyframe, image, box, occupied=True) for keyframe in self._seen)
+        return any(each and each.change > self._tuning.arrived_change for each in found)
+
+    def _compare(
+        self, keyframe: Keyframe, image: Image, box: Box, occupied: bool = False
+    ) -> Comparison | None:
+        """None unless the keyframe shows the box's surroundings, `occupied` by the subject or not."""
         tuning, centre, size = self._tuning, np.array(box.centre), np.array(box[2:])
-        if not keyframe.clear_at(box, tuning.same_overlap):
+        if not keyframe.shows(box, tuning.same_overlap, occupied):
             return None
         step_px = max(math.sqrt(box.w * box.h) / SPAN_PX, 1.0)
         key_from_current = cv2.invert(keyframe.current_from_key)[1]
@@ -120,7 +127,9 @@ class GroundHistory:
         unrelated = _powers(now, inside)[1] + _powers(then, inside)[1]
         if around >= (1 - tuning.min_correlation) * unrelated:
             return None
-        if not keyframe.clear_at(box_of(centre + step_px * shift, size), tuning.same_overlap):
+        if not keyframe.shows(
+            box_of(centre + step_px * shift, size), tuning.same_overlap, occupied
+        ):
             return None
         return Comparison(math.sqrt(within / max(around, 1e-6)), step_px * shift)
 

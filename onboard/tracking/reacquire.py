@@ -66,6 +66,7 @@ class Search:
         templates, centre = verifier.templates, last_seen.centre
         self.template = templates.recent
         self._older = cycle((templates.old, templates.old, templates.first, templates.first))
+        self._last_px = centre  # Where the subject was last seen, carried with the ground.
         if verifier.challenger is not None:
             centre = verifier.challenger.centre
         self.region = SearchRegion(centre, last_seen.span_px)
@@ -92,6 +93,7 @@ class Search:
         """Search one frame, and return the subject once it is confirmed."""
         self.unseen_s += frame.dt_s
         ground_px = frame.ground_shift(self.region.centre)
+        self._last_px = self._last_px + ground_px
         self._predict_region(frame, ground_px)
         if not self.region.holds(tracklet.centre):
             tracklet.ended = True
@@ -229,18 +231,22 @@ class Search:
     def _is_confirmed(self, candidate: Candidate, frame: FrameInput) -> bool:
         if candidate.frames < candidate.frames_needed:
             return False
-        image, box = frame.image, candidate.match.box
+        tuning, image, box = self._tuning, frame.image, candidate.match.box
         progress = self._progress(candidate, frame.dt_s)
-        if progress < -1 or self._history.witness(image, box):
+        # Templates of a subject that stood hold the ground round it, and so match where it was.
+        left = math.dist(box.centre, self._last_px) > self.template.span_px
+        history = self._history
+        if progress < -1 or history.witness(image, box) or (left and history.vacated(image, box)):
             self.candidate = None  # To make way for another.
             return False
-        moved = progress > 1 and not self._history.stood_still(image, box)
-        if moved and self.template.is_moving:
-            return True
-        if candidate.log_odds > self._tuning.sure_log_odds:
+        # Scenery is tried again in every frame, so it must not pass on its best one.
+        sure = candidate.log_odds > tuning.sure_log_odds
+        sure = sure and candidate.total_margin > tuning.sure_margin * candidate.frames
+        if sure or (progress > 1 and not history.stood_still(image, box)):
             return True
         # What was just given up as scenery is still there, and may yet match fairly well.
-        return not self.template.is_moving and (moved or self._verdict is not Verdict.SCENERY)
+        was_moving = self.template.is_moving or frame.subject_travels
+        return not was_moving and self._verdict is not Verdict.SCENERY
 
     def _progress(self, candidate: Candidate, dt_s: float) -> float:
         """Its travel, in units of the least that is due; negative if against the subject's course.

@@ -87,7 +87,7 @@ class Verifier:
         due = tracklet.frames % (tuning.calm_check_frames if calm else tuning.check_frames) == 0
         if not (due or self._on_scenery):
             return Verdict.HELD
-        self._on_scenery = self._on_scenery + 1 if self._is_scenery(frame.image, tracklet) else 0
+        self._on_scenery = self._on_scenery + 1 if self._is_scenery(frame, tracklet) else 0
         challenger = None if calm else self._find_challenger(frame, tracklet)
         self._challenged = self._challenged + 1 if challenger else 0
         if max(self._on_scenery, self._challenged) >= tuning.failed_checks:
@@ -132,15 +132,15 @@ class Verifier:
         peak = self._peak_of(template, tracklet, image)
         return evidence(template, peak, tracklet.appearance.colours.sample).log_odds
 
-    def _is_scenery(self, image: Image, tracklet: Tracklet) -> bool:
+    def _is_scenery(self, frame: FrameInput, tracklet: Tracklet) -> bool:
         """Whether the box is on what was there before, or on what the subject has left."""
-        tuning, trusted = self._tuning, self._trusted
+        tuning, trusted, image = self._tuning, self._trusted, frame.image
         if elsewhere := self.history.witness(image, tracklet.box):
             self._trusted = min(trusted, elsewhere, key=lambda template: template.frames)
             return True
         if self._has_stalled(tracklet):
             return True
-        if tracklet.is_moving:
+        if tracklet.is_moving or frame.subject_travels:
             return False
         separation = trusted.appearance.colours.separation(tracklet.appearance.colours.sample)
         return (

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -161,3 +162,57 @@ def test_in_flight_a_speck_far_from_the_course_is_not_taken_for_the_subject():
         shown = [expected.box] * (i < 30) + [speck(120 + i / 2, 120)] * (i > 110)
         result = tracker.update(scene.frame(*shown), expected=expected)
         assert (result.state == "tracking") == (i < 30)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_twin_at_the_subjects_elbow_is_not_taken_while_a_bush_hides_that(seed):
+    scene = Scene(seed)
+    tracker = Tracker(scene.frame(walking(0)), walking(0))
+    for i in range(1, 80):
+        box = walking(i)
+        shown = [box._replace(x=box.x + 33, y=box.y - 12)] + [box] * (not 50 < i < 60)
+        result = tracker.update(scene.frame(*shown), expected=Expected(box, 90, 30.0, 3.0))
+        assert result.state != "tracking" or result.box.overlap(box) > 0.5
+    assert result.state == "tracking"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_twin_that_no_subject_could_have_reached_is_not_taken(seed):
+    """It comes out as the subject hides, so it was never seen beside it."""
+    scene = Scene(seed)
+    tracker = settled(scene)
+    for i in range(30, 70):
+        box = walking(i)
+        shown = [box._replace(y=box.y + 65)] + [box] * (i > 42)
+        result = tracker.update(scene.frame(*shown), expected=Expected(box, 90, 30.0, 3.0))
+        assert result.state != "tracking" or result.box.overlap(box) > 0.5
+    assert result.state == "tracking"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_place_where_the_subject_stood_is_not_taken_for_it(seed):
+    """It stood before a sign of its own colour, which its box took in."""
+    scene, stand = Scene(seed), box_around(200, 160)
+    sign = box_around(200, 160, 40, 52), sprite(seed + 20)
+
+    def shot(*boxes):
+        behind = scene.frame(other=sign)
+        for x, y, w, h in boxes:
+            behind[y : y + h, x : x + w] = cv2.resize(scene.subject, (w, h))
+        return behind
+
+    tracker = Tracker(shot(stand), box_around(200, 160, 34, 46))
+    for i in range(-30, 100):
+        box = stand._replace(x=stand.x + 6 * max(i, 0))
+        result = tracker.update(shot(*[box] * (i < 12)))
+        assert i < 30 or result.state != "tracking"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_post_far_off_is_not_taken_on_the_few_frames_in_which_it_matches_well(seed):
+    scene = Scene(seed)
+    tracker, post = settled(scene), sprite(seed + 20)
+    likest = cv2.addWeighted(post, 0.6, scene.subject, 0.4, 0)
+    for i in range(200):
+        frame = scene.frame(other=(box_around(380, 60), likest if i % 40 > 36 else post))
+        assert tracker.update(frame).state != "tracking"
