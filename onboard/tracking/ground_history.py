@@ -110,7 +110,7 @@ class GroundHistory:
     def _compare(
         self, keyframe: Keyframe, image: Image, box: Box, occupied: bool = False
     ) -> Comparison | None:
-        """None unless the keyframe shows the box's surroundings, `occupied` by the subject or not."""
+        """None unless the keyframe shows the place, `occupied` by the subject or not."""
         tuning, centre, size = self._tuning, np.array(box.centre), np.array(box[2:])
         if not keyframe.shows(box, tuning.same_overlap, occupied):
             return None

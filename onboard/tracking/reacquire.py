@@ -95,7 +95,10 @@ class Search:
         ground_px = frame.ground_shift(self.region.centre)
         self._last_px = self._last_px + ground_px
         self._predict_region(frame, ground_px)
-        if not self.region.holds(tracklet.centre):
+        # On plain video the region opens from now, but the box has had longer to leave the course.
+        unclear_frames = 0 if frame.expected else self._unclear_s / frame.dt_s
+        slack_px = unclear_frames * self._tuning.spread_spans * self.template.span_px
+        if math.dist(tracklet.centre, self.region.centre) > self.region.radius_px + slack_px:
             tracklet.ended = True
         turn = next(self._turns)
         if not turn.at_guess:
