@@ -15,7 +15,7 @@ from onboard_sim.scenario import load_scenario
 
 DURATION_S = 45.0
 ANGLE_DEG = 45.0
-SEEDS = range(700, 703)
+SEEDS = range(900, 903)
 NEAR_EDGE = 0.05  # Of the picture's sides.
 
 

@@ -28,7 +28,7 @@ WHOLE_CLARITY = (
     0.8  # Of the four edges' mean. Below it the subject may be part of something larger.
 )
 # A shadow keeps up with someone standing, and would widen their box. Chosen on simulated flights.
-SHADOW_WEIGHT = 0.15
+SHADOW_WEIGHT = 0.5  # Not less: thin wheels look like shadow too.
 SHADOW_DARKEST = 0.3  # Of the ground's brightness.
 SHADOW_NOISE, SHADOW_HUE_SHARE = 4, 0.03  # Its hue may be off by these levels and this share.
 MIN_FOREGROUND = 0.05
