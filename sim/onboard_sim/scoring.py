@@ -150,12 +150,13 @@ class Judge:
         end_s = looks[-1].time_s - REGAINED_OVER_S if looks else inf
         distances_m = [moment.distance_m for moment in moments if isfinite(moment.distance_m)]
         squares = [(distance_m - self.world.scenario.standoff_m) ** 2 for distance_m in distances_m]
+        locked_share = _figure(np.mean, [look.locked for look in showing])
         found = self.violations(setpoints, allowed)
         # A frame stands for the time until the next that was looked at.
         spans_s = np.diff([look.time_s for look in looks], append=inf)
         spans_s[-1:] = 1 / FPS
         return {
-            "locked_share": _figure(np.mean, [look.locked for look in showing]) or 0.0,
+            "locked_share": 0.0 if self.engaged_at_s is None else locked_share,
             "wrong_subject_s": round(float(spans_s @ [look.wrong for look in looks]), 4),
             **geolocation(self.errors_m()),
             "standoff_rms_m": _figure(lambda values: np.mean(values) ** 0.5, squares),

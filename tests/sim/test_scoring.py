@@ -86,6 +86,14 @@ def test_a_flight_that_never_engages_scores_nothing():
     assert (metrics["locked_share"], metrics["standoff_rms_m"]) == (0, None)
 
 
+def test_a_flight_that_ends_while_it_settles_has_no_lock_to_report(judge):
+    judge.look(
+        5.0, [Seen(0, HERE, 1.0)], VisionResult(0, 0, 0, (1280, 720), 1, HERE, 1.0, "tracking")
+    )
+
+    assert judge.metrics([])["locked_share"] is None
+
+
 def test_a_flight_with_no_subject_is_judged_on_all_but_the_distance():
     world = copy(WORLD)
     world.subject = SimpleNamespace(position_ned_m=lambda time_s: np.full(3, np.nan))
