@@ -39,10 +39,16 @@ class Distractors:
         self._tuning = tuning
         self._known: list[Distractor] = []  # The one to update next comes first.
         self._proposer = SearchProposer()
+        self._alone_s = math.inf  # Since one was last beside the subject.
 
     @property
     def centres(self) -> list[Pair]:
         return [each.centre for each in self._known]
+
+    @property
+    def crowding(self) -> bool:
+        """Whether one is beside the subject, or may still be merged with it."""
+        return self._alone_s < self._tuning.merged_s
 
     def claim(self, box: Box, overlap: float | None = None) -> bool:
         """Whether the box is on a distractor."""
@@ -51,6 +57,7 @@ class Distractors:
 
     def predict(self, frame: FrameInput, subject_px: Pair) -> None:
         """Move each distractor on by a frame."""
+        self._alone_s += frame.dt_s
         self._proposer.shift(frame.ground_shift(subject_px))
         self._known = [
             each._replace(
@@ -94,9 +101,11 @@ class Distractors:
             self._discover(frame, SearchRegion(subject.centre, subject.span_px / 2), template)
         elif turn % UPDATE_FRAMES == 1:
             self.update_next(frame.image, template)
-        # One that merges with the subject might be carried off by it.
-        box, most = subject.box, tuning.same_overlap
-        self._known = [each for each in self._known if each.box.overlap(box) <= most]
+        if self.claim(box_of(subject.centre, tuning.beside_size * subject.size)):
+            self._alone_s = 0.0
+            # One that merges with the subject might be carried off by it.
+            box, most = subject.box, tuning.same_overlap
+            self._known = [each for each in self._known if each.box.overlap(box) <= most]
 
     def survey_outside(
         self, frame: FrameInput, region: SearchRegion, template: Tracklet, unseen_s: float

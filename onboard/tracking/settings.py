@@ -195,6 +195,8 @@ class DistractorTuning:
     velocity_memory_s: tuple[float, float] = (0.07, 0.25)  # For a new one, and an old one.
     duplicate_overlap: float = 0.5
     same_overlap: float = 0.05
+    beside_size: float = 1.5  # Of the subject's box. One that reaches into that is beside it...
+    merged_s: float = 2.0  # ...and may stay merged with it for this long.
     survey_spans: float = 8.0
     survey_frames: int = 12
     hurry_score: float = 0.8  # Flight. Below it the subject may be about to hide.

@@ -146,7 +146,8 @@ class Tracker:
         """One frame in the state TRACKING. Returns the match's score."""
         tracklet, verifier = self._tracklet, self._verifier
         before = tracklet.kinematics
-        score = tracklet.update(frame)
+        # Edges come from colour, which cannot tell where the subject ends and its twin begins.
+        score = tracklet.update(frame, refine=not self._distractors.crowding)
         self._leaps.update(frame, tracklet, before)
         verdict = verifier.update(frame, tracklet, score)
         if verdict is Verdict.HELD:

@@ -85,8 +85,8 @@ class Tracklet:
     def score(self, match: Match) -> float:
         return match.strength / self._usual_strength
 
-    def update(self, frame: FrameInput) -> float:
-        """Predict, detect and learn on the next frame. Returns the match's score."""
+    def update(self, frame: FrameInput, refine: bool = True) -> float:
+        """Predict, detect, learn, and `refine` the box's edges. Returns the match's score."""
         if self.ended:
             return 0.0
         self.frames += 1
@@ -107,7 +107,7 @@ class Tracklet:
         self._update_velocity(moved_px / dt_s)
         self.travel_px = self.travel_px + moved_px
         self.peak = match.peak
-        self.centre, size = self.appearance.update(image, match, learning_share)
+        self.centre, size = self.appearance.update(image, match, learning_share, refine)
         self.size = self.metric_size.bounded(size, frame)
         self.metric_size.update(self.size, frame)
         self.px_per_m = frame.px_per_m

@@ -120,7 +120,9 @@ class AppearanceModel:
         least, full = self._tuning.min_learning_score, self._tuning.full_learning_score
         return min((score - least) / (full - least), 1.0)
 
-    def update(self, image: Image, match: Match, learning_share: float) -> tuple[Pair, Pair]:
+    def update(
+        self, image: Image, match: Match, learning_share: float, refine: bool = True
+    ) -> tuple[Pair, Pair]:
         """Learn from a match, and return the centre and size of the box fitted to it."""
         self._update_count += 1
         tuning = self._tuning
@@ -141,7 +143,8 @@ class AppearanceModel:
             colours = sample_colours(patch, half, salient)
             self.colours.update(colours, self._frames_owed * colour_rate)
             edges = self._refiner.update(patch, self._foreground(patch, salient), half)
-            centre, size = self._refined(match, size, self._frames_owed * edges, learning_share)
+            if refine:
+                centre, size = self._refined(match, size, self._frames_owed * edges, learning_share)
             self._frames_owed = 0
         self._train(match.spectrum, (centre - match.window_centre) / match.cell_px, template_rate)
         size = np.minimum(np.maximum(size, MIN_SIDE_PX), max(image.shape))
