@@ -51,6 +51,7 @@ class Verifier:
         self._live = self._belief = self._weakest = self._tuning.max_log_odds
         self._trusted = self.templates.first
         self._sure = self.templates.first  # The recent one, when the subject was last beyond doubt.
+        self._dip_px = tracklet.travel_px  # How far it had come when its looks last changed.
         self._on_scenery = self._challenged = 0  # Checks in a row.
         self._probation_s = 0.0  # Left of the time after a dip, in which neighbours may challenge.
 
@@ -83,6 +84,8 @@ class Verifier:
             self._probation_s = tuning.probation_s
         if self.log_odds >= tuning.sure_log_odds:
             self._sure = recent
+        if min(self._live, self._belief) < tuning.stall_log_odds:
+            self._dip_px = tracklet.travel_px
         calm = self._probation_s <= 0
         due = tracklet.frames % (tuning.calm_check_frames if calm else tuning.check_frames) == 0
         if not (due or self._on_scenery):
@@ -155,8 +158,12 @@ class Verifier:
         """
         tuning, course = self._tuning, self._sure.kinematics.velocity_px_per_s
         if tracklet.px_per_m and self._sure.is_moving and self.log_odds < tuning.stall_log_odds:
-            onward = tracklet.kinematics.velocity_px_per_s @ course
-            return bool(onward < tuning.stall_share * course @ course)
+            speed_px_per_s = math.hypot(*course)
+            ahead = course / speed_px_per_s
+            slow = (
+                tracklet.kinematics.velocity_px_per_s @ ahead < tuning.stall_share * speed_px_per_s
+            )
+            return bool(slow and (tracklet.travel_px - self._dip_px) @ ahead < tracklet.span_px)
         return False
 
     def _find_challenger(self, frame: FrameInput, tracklet: Tracklet) -> Match | None:

@@ -108,3 +108,15 @@ def test_a_box_that_stops_dead_on_a_doubtful_match_is_given_up(likeness):
         frame = scene.frame(walking(i)) if i < 40 else scene.frame(other=(walking(40), looks))
         result = tracker.update(frame, expected=Expected(walking(i), 60, 24.0))
     assert result.state != "tracking" or result.confidence > 0.7
+
+
+@pytest.mark.parametrize("likeness", [0.6, 0.62, 0.64])
+def test_a_subject_that_changes_its_looks_goes_on_and_stops_later_is_kept(likeness):
+    scene = Scene(5)
+    looks = cv2.addWeighted(scene.subject, likeness, sprite(55, (60, 70, 150)), 1 - likeness, 0)
+    tracker = Tracker(scene.frame(walking(0)), walking(0))
+    for i in range(1, 130):
+        box = walking(min(i, 90))
+        frame = scene.frame(box) if i < 40 else scene.frame(other=(box, looks))
+        result = tracker.update(frame, expected=Expected(box, 60, 24.0))
+        assert i < 60 or result.state == "tracking"
