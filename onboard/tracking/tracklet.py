@@ -103,11 +103,11 @@ class Tracklet:
         if learning_share < 0 or not in_frame(image, match.centre):
             self.ended = True
             return 0.0
-        moved_px = match.centre - carried
-        self._update_velocity(moved_px / dt_s)
-        self.travel_px = self.travel_px + moved_px
+        self._update_velocity((match.centre - carried) / dt_s)
         self.peak = match.peak
         self.centre, size = self.appearance.update(image, match, learning_share, refine)
+        # After refinement, which can undo the match's step on every frame of a box that stays put.
+        self.travel_px = self.travel_px + (self.centre - carried)
         self.size = self.metric_size.bounded(size, frame)
         self.metric_size.update(self.size, frame)
         self.px_per_m = frame.px_per_m
