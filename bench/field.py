@@ -14,7 +14,7 @@ from onboard_sim.flight import Flight
 from onboard_sim.scoring import SETTLE_S, Judge
 
 FURTHER = ("wood", "recede", "fall", "group", "boat")  # `sweep` has no subject to score.
-FIRST_SEED = 1000  # Nothing was tuned on these.
+FIRST_SEED = 1000  # No constant was tuned on these; one mend was made for `walker` 1009.
 FARTHEST_M = 100.0
 SURE = 0.9  # Of the tracker's confidence.
 BRIEFLY_S, POOR_COVERAGE = 0.5, 0.6
