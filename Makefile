@@ -1,6 +1,10 @@
 PYTHON ?= python3
 PIP = -m pip --disable-pip-version-check --quiet
 INSTALL = $(PIP) install --constraint constraints.txt
+# Every core has a worker, so the libraries' own threads would only spin.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 .venv/bin/pytest
+# These fly against the clock and need two cores, so nothing runs beside them.
+REAL_TIME = tests/console/test_live.py tests/sim/realtime/test_service_process.py
 
 # Tests start hundreds of Pythons, and each would compile the sources afresh.
 unexport PYTHONDONTWRITEBYTECODE
@@ -48,11 +52,11 @@ product-kernels: .venv/.dev
 simulator-kernels: .venv/.dev
 	.venv/bin/python -m tests.sim.compile_kernels
 
-# Every core has a worker, so the libraries' own threads would only spin.
 test: .venv/.dev
 	$(MAKE) --jobs 2 kernels
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 \
-		.venv/bin/pytest --numprocesses auto --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) $(REAL_TIME)
+	$(PYTEST) $(REAL_TIME:%=--ignore %) \
+		--numprocesses auto --dist loadgroup --no-loadscope-reorder
 
 # That each board finds a wheel of every dependency. It asks the package index.
 test-boards: .venv/.dev

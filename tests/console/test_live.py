@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from onboard.geometry.geodesy import Origin
 from tests.console.support import on_screen, wait_for_picture
 
 # The gimbal starts out aimed at the car, which sets off once the service is engaged.
@@ -19,7 +20,8 @@ SCENARIO = """
 subject: car
 camera: gimbal
 trees_per_hectare: 0
-legs: [{seconds: 60, speed_mps: 3}]
+duration_s: 120
+legs: [{seconds: 120, speed_mps: 3}]
 """
 
 
@@ -32,6 +34,13 @@ def simulator(tmp_path):
     ) as process:
         yield process
         process.terminate()
+
+
+def subject_shown(page):
+    """Its place, and its distance from the aircraft, or None while it has neither."""
+    text = page.locator("aside").text_content()
+    shown = re.search(r"(-?\d+\.\d{6}), (-?\d+\.\d{6}).*?Distance(\d+) m", text, re.DOTALL)
+    return shown and (Origin(float(shown[1]), float(shown[2]), 0), int(shown[3]))
 
 
 def test_operator_selects_engages_and_the_aircraft_follows(new_page, simulator, tmp_path):
@@ -54,17 +63,20 @@ def test_operator_selects_engages_and_the_aircraft_follows(new_page, simulator, 
     expect(page.locator("#coordinates")).to_have_text(re.compile(r"-?\d+\.\d{6}, -?\d+\.\d{6}"))
     page.get_by_role("button", name="Mark subject").click()
 
-    flown_m = 0.0
-    while flown_m < 12:
+    # It may back away at first, so only its way toward the car counts.
+    first, advanced_m = None, 0.0
+    while advanced_m < 12:
         assert time.monotonic() < deadline_s, page.locator("header").inner_text()
         # A busy computer can stall the service, which then rightly waits for a person.
         if page.locator("#mode").text_content() != "Following":
             page.locator("#engage").dispatch_event("click")
-            time.sleep(1)
-        else:
-            speed = re.search(r"speed([\d.]+)", page.locator("#aircraft").text_content())
-            flown_m += 0.5 * float(speed[1]) if speed else 0
             time.sleep(0.5)
+        elif shown := subject_shown(page):
+            first = first or shown
+            (start, first_distance_m), (place, distance_m) = first, shown
+            driven_m = np.hypot(*start.ned(place.lat_deg, place.lon_deg, 0)[:2])
+            advanced_m = driven_m - (distance_m - first_distance_m)
+        time.sleep(0.5)
     page.get_by_role("button", name="Stop", exact=True).click()
     expect(page.locator("#reason")).to_have_text("Stopped by the operator")
     page.close()
