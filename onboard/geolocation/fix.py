@@ -24,6 +24,8 @@ class Fix:
     shifted_ned_m: Vec3 = field(default_factory=lambda: vec3(0, 0, 0))
     shifted_s: float = 0.0
     range_m: float = 0.0
+    ray_ned: Vec3 = field(default_factory=lambda: vec3(0, 0, 1))
+    span_m: float | None = None  # The box's at that range, where it may witness the range.
 
 
 class Bearing(NamedTuple):

@@ -1,7 +1,7 @@
 """Turns a box in a frame into a place on the ground, and a place into a pixel."""
 
 from dataclasses import dataclass
-from math import hypot, isnan, radians, sqrt
+from math import dist, hypot, isnan, radians, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -170,6 +170,8 @@ class Geolocator:
             shifted_m,
             -corrections.item(DELAY),
             hit.range_m,
+            hit.ray_ned,
+            self._span_m(box, rays_cam, hit.range_m),
         )
 
     def bearing(self, box: Box, stamp_s: float, poses: PoseHistory) -> Bearing | None:
@@ -266,6 +268,14 @@ class Geolocator:
         middle_m = camera_m + hit.range_m * hit.ray_ned
         slope = hit.slope[0] + float(state[SLOPE][0]), hit.slope[1] + float(state[SLOPE][1])
         return Hit(middle_m + vec3(0, 0, self._height_m / 2), hit.ray_ned, hit.range_m, slope)
+
+    def _span_m(self, box: Box, rays_cam: Floats, range_m: float) -> float | None:
+        """None if the picture's edge cuts the box, or on water, which has no slope to show."""
+        _, top, bottom, left, right = rays_cam.tolist()
+        span_m = range_m * sqrt(dist(left, right) * dist(top, bottom))
+        room_px = box.x, box.y, self.lens.width - box.x - box.w, self.lens.height - box.y - box.h
+        telling = span_m > 0 and min(room_px) > 1 and not self._calibrator.estimate.surface_moves
+        return span_m if telling else None
 
     def _raw_ned_m(
         self, box: Box, stamp_s: float, poses: PoseHistory, ground: Ground

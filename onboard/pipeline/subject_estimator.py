@@ -12,6 +12,7 @@ from onboard.geolocation.geolocator import Fix, FlowSample, Geolocator, Refusal
 from onboard.geolocation.ground_scale import px_per_m
 from onboard.geolocation.kriging import Soundings
 from onboard.geolocation.mover_filter import GroundMover, GroundMovers
+from onboard.geolocation.size_witness import SizeWitness
 from onboard.geolocation.subject_filter import Subject, SubjectFilter
 from onboard.geolocation.triangulation import Triangulator
 from onboard.geometry.frames import Vec3, level_direction
@@ -77,7 +78,7 @@ class SubjectEstimator:
 
     def _forget_subject(self, known_speed_mps: float = inf) -> None:
         self._filter.reset(known_speed_mps)
-        self._triangulator = Triangulator()
+        self._triangulator, self._size = Triangulator(), SizeWitness()
         self.fix: Fix | None = None
         self.seen_s = self._steady_since_s = -inf  # By arrival.
         self._refusal: str | None = None
@@ -170,6 +171,7 @@ class SubjectEstimator:
     ) -> None:
         poses = self._autopilot.poses
         fix = geolocator.locate(box, sighting.stamp_s, poses, ground)
+        fix = fix if isinstance(fix, Refusal) else self._size.checked(fix)
         self._refusal = fix.reason if isinstance(fix, Refusal) else None
         weak = isinstance(fix, Refusal) or radius_95_m(fix.lasting_covariance) > (
             LOOSEST_RANGE * fix.range_m

@@ -1,0 +1,80 @@
+"""The subject's own size, as a second witness of the range that a ray gives.
+
+A box's span in metres is its angle times the range, so a range that is too long by some factor
+makes the subject seem as much larger than it was. That shows a slope which a hover cannot see.
+Where the ray is sure, the size counts for little: a turn or a loose box changes it too.
+
+Spans here are natural logarithms, so their differences and deviations are shares.
+"""
+
+from dataclasses import dataclass, replace
+from math import exp, inf, log
+
+import numpy as np
+
+from onboard.geolocation.fix import Fix
+from onboard.geometry.frames import clamp
+
+
+@dataclass(frozen=True, slots=True)
+class SizeSettings:
+    """Chosen from the tracker's boxes in simulated flights."""
+
+    smoothing_s: float = 0.5
+    slack: float = 0.1  # A change of span that means nothing,
+    sigma: float = 0.12  # and the deviation of the rest.
+    walk: float = 0.01  # Of the subject's usual span, over a second.
+    # The tracker holds a box near its usual span, so one that shrinks shows only part of the error.
+    understated: float = 3.0
+
+
+class SizeWitness:
+    """One selection's span, as seen where the ray was surest."""
+
+    def __init__(self, settings: SizeSettings = SizeSettings()) -> None:
+        self._settings = settings
+        self._time_s, self._variance = -inf, inf
+        self._seen = self._usual = 0.0
+
+    def checked(self, fix: Fix) -> Fix:
+        """The fix, less sure if the size contradicts it, and nearer if the size says so.
+
+        It is never moved away: a box that shrinks may have lost a part of the subject.
+        """
+        settings, ray_variance = self._settings, _range_variance(fix)
+        if fix.span_m is not None:
+            self._learn(fix.time_s, log(fix.span_m), ray_variance)
+        larger = self._seen - self._usual
+        larger -= clamp(larger, -settings.slack, settings.slack)
+        if not larger:
+            return fix
+        larger *= ray_variance / (ray_variance + settings.sigma**2)
+        factor = exp(-larger if larger > 0 else -larger * settings.understated)
+        apart_ned_m = fix.ray_ned * (fix.range_m * (factor - 1))
+        doubt_m2 = np.outer(apart_ned_m[:2], apart_ned_m[:2])
+        if factor > 1:
+            return replace(fix, lasting_covariance=fix.lasting_covariance + doubt_m2)
+        return replace(
+            fix,
+            position_ned_m=fix.position_ned_m + apart_ned_m,
+            lasting_covariance=fix.lasting_covariance * factor**2 + doubt_m2,
+            shifted_ned_m=fix.shifted_ned_m + apart_ned_m * (1, 1, 0),
+            range_m=fix.range_m * factor,
+        )
+
+    def _learn(self, time_s: float, span: float, ray_variance: float) -> None:
+        dt_s, self._time_s = abs(time_s - self._time_s), time_s
+        self._seen += min(dt_s / self._settings.smoothing_s, 1.0) * (span - self._seen)
+        # The ray's error lasts, so it teaches only as far as it is surer than what is known.
+        self._variance += self._settings.walk**2 * dt_s
+        if ray_variance < self._variance:
+            self._usual += (1 - ray_variance / self._variance) * (self._seen - self._usual)
+            self._variance = ray_variance
+
+
+def _range_variance(fix: Fix) -> float:
+    """Of its lasting error, as a share of the range. Straight down, the map shows none of that."""
+    north, east, _ = fix.ray_ned.tolist()
+    (a, b), (_, c) = fix.lasting_covariance.tolist()
+    level = max(north * north + east * east, 0.1)
+    return (a * north * north + 2 * b * north * east + c * east * east) / (level * fix.range_m) ** 2
