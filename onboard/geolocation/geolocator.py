@@ -270,12 +270,12 @@ class Geolocator:
         return Hit(middle_m + vec3(0, 0, self._height_m / 2), hit.ray_ned, hit.range_m, slope)
 
     def _span_m(self, box: Box, rays_cam: Floats, range_m: float) -> float | None:
-        """None if the picture's edge cuts the box, or on water, which has no slope to show."""
+        """None if the picture's edge may cut the box, or on water, which has no slope to show."""
         _, top, bottom, left, right = rays_cam.tolist()
         span_m = range_m * sqrt(dist(left, right) * dist(top, bottom))
         room_px = box.x, box.y, self.lens.width - box.x - box.w, self.lens.height - box.y - box.h
-        telling = span_m > 0 and min(room_px) > 1 and not self._calibrator.estimate.surface_moves
-        return span_m if telling else None
+        telling = span_m > 0 and min(room_px) > max(box.w, box.h) / 2
+        return span_m if telling and not self._calibrator.estimate.surface_moves else None
 
     def _raw_ned_m(
         self, box: Box, stamp_s: float, poses: PoseHistory, ground: Ground

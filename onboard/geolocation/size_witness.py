@@ -49,7 +49,7 @@ class SizeWitness:
         if not larger:
             return fix
         larger *= ray_variance / (ray_variance + settings.sigma**2)
-        factor = exp(-larger if larger > 0 else -larger * settings.understated)
+        factor = exp(-larger) if larger > 0 else 1 - larger * settings.understated
         apart_ned_m = fix.ray_ned * (fix.range_m * (factor - 1))
         doubt_m2 = np.outer(apart_ned_m[:2], apart_ned_m[:2])
         if factor > 1:
