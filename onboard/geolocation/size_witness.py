@@ -26,6 +26,7 @@ class SizeSettings:
     walk: float = 0.01  # Of the subject's usual span, over a second.
     # The tracker holds a box near its usual span, so one that shrinks shows only part of the error.
     understated: float = 3.0
+    most_shrunk: float = 0.25  # A box that shrinks by more has turned, or is partly hidden.
 
 
 class SizeWitness:
@@ -44,7 +45,7 @@ class SizeWitness:
         settings, ray_variance = self._settings, _range_variance(fix)
         if fix.span_m is not None:
             self._learn(fix.time_s, log(fix.span_m), ray_variance)
-        larger = self._seen - self._usual
+        larger = max(self._seen - self._usual, -settings.most_shrunk)
         larger -= clamp(larger, -settings.slack, settings.slack)
         if not larger:
             return fix
