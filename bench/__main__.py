@@ -44,7 +44,9 @@ def main(
     areas: Annotated[list[str] | None, typer.Argument()] = None,
     full: bool = False,
     seeds: Annotated[int | None, typer.Option(min=1, help="Of each scenario, in `field`.")] = None,
-    shed: Annotated[bool, typer.Option(help="Fly `field` without mover detection too.")] = False,
+    shed: Annotated[
+        int | None, typer.Option(min=0, help="How many of those to fly without mover detection.")
+    ] = None,
 ) -> None:
     if unknown := set(areas or ()) - set(AREAS):
         raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(AREAS)}")

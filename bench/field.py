@@ -90,12 +90,14 @@ def _longest_wrong_s(judge: Judge) -> float:
     return longest_s
 
 
-def run(data: Path | None, full: bool, seeds: int | None = None, shed: bool = False) -> str:
-    """Of each scenario, `seeds` flights. `shed` flies them again without mover detection."""
+def run(data: Path | None, full: bool, seeds: int | None = None, shed: int | None = None) -> str:
+    """Of each scenario, `seeds` flights, and the first `shed` again without mover detection."""
+    seeds = seeds or (SEEDS if full else 1)
+    shed = min(seeds, (SEEDS if full else 0) if shed is None else shed)
     jobs = [
         Job(name, AUTOPILOTS[(i + seed) % 2], FIRST_SEED + seed, detect_movers)
-        for detect_movers in ((True, False) if shed else (True,))
-        for seed in range(seeds or (SEEDS if full else 1))
+        for detect_movers, count in ((True, seeds), (False, shed))
+        for seed in range(count)
         for i, name in enumerate(SCENARIOS + FURTHER)
     ]
     results = each_saved("field", fly, jobs)
@@ -103,7 +105,7 @@ def run(data: Path | None, full: bool, seeds: int | None = None, shed: bool = Fa
     sections = ["## Simulated flights in field conditions", METHOD, _lock(usual), _positions(usual)]
     if shed:
         flights = {job: result for job, result in results.items() if not job.detect_movers}
-        sections += ["With mover detection shed:", _lock(_groups(flights))]
+        sections += [f"With mover detection shed, on the first {shed} seeds:", _lock(_groups(flights))]
     return "\n\n".join(sections) + "\n"
 
 
