@@ -105,7 +105,10 @@ def run(data: Path | None, full: bool, seeds: int | None = None, shed: int | Non
     sections = ["## Simulated flights in field conditions", METHOD, _lock(usual), _positions(usual)]
     if shed:
         flights = {job: result for job, result in results.items() if not job.detect_movers}
-        sections += [f"With mover detection shed, on the first {shed} seeds:", _lock(_groups(flights))]
+        sections += [
+            f"With mover detection shed, on the first {shed} seeds:",
+            _lock(_groups(flights)),
+        ]
     return "\n\n".join(sections) + "\n"
 
 

@@ -7,6 +7,8 @@ from onboard.geometry.frames import Floats, Mat3, Vec3, vec3
 from onboard.geometry.lens import Lens
 from onboard.geometry.pose import Pose
 
+Sides = tuple[float, float]  # Width and height.
+
 
 @dataclass(frozen=True, slots=True)
 class Fix:
@@ -25,7 +27,7 @@ class Fix:
     shifted_s: float = 0.0
     range_m: float = 0.0
     ray_ned: Vec3 = field(default_factory=lambda: vec3(0, 0, 1))
-    span_m: float | None = None  # The box's at that range, where it may witness the range.
+    size_m: Sides | None = None  # The box's at that range, where it may witness the range.
 
 
 class Bearing(NamedTuple):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from onboard.config.mount import MountSettings
 from onboard.geolocation.error_budget import ErrorBudget, Steadiness
-from onboard.geolocation.fix import Bearing, Fix, View
+from onboard.geolocation.fix import Bearing, Fix, Sides, View
 from onboard.geolocation.kriging import Soundings
 from onboard.geolocation.online_calibration.egomotion import FlowSample
 from onboard.geolocation.online_calibration.ekf import Calibration, SelfCalibration
@@ -171,7 +171,7 @@ class Geolocator:
             -corrections.item(DELAY),
             hit.range_m,
             hit.ray_ned,
-            self._span_m(box, rays_cam, hit.range_m),
+            self._size_m(box, rays_cam, hit.range_m),
         )
 
     def bearing(self, box: Box, stamp_s: float, poses: PoseHistory) -> Bearing | None:
@@ -269,13 +269,13 @@ class Geolocator:
         slope = hit.slope[0] + float(state[SLOPE][0]), hit.slope[1] + float(state[SLOPE][1])
         return Hit(middle_m + vec3(0, 0, self._height_m / 2), hit.ray_ned, hit.range_m, slope)
 
-    def _span_m(self, box: Box, rays_cam: Floats, range_m: float) -> float | None:
+    def _size_m(self, box: Box, rays_cam: Floats, range_m: float) -> Sides | None:
         """None if the picture's edge may cut the box, or on water, which has no slope to show."""
         _, top, bottom, left, right = rays_cam.tolist()
-        span_m = range_m * sqrt(dist(left, right) * dist(top, bottom))
+        size_m = range_m * dist(left, right), range_m * dist(top, bottom)
         room_px = box.x, box.y, self.lens.width - box.x - box.w, self.lens.height - box.y - box.h
-        telling = span_m > 0 and min(room_px) > max(box.w, box.h) / 2
-        return span_m if telling and not self._calibrator.estimate.surface_moves else None
+        telling = size_m[0] * size_m[1] > 0 and min(room_px) > max(box.w, box.h) / 2
+        return size_m if telling and not self._calibrator.estimate.surface_moves else None
 
     def _raw_ned_m(
         self, box: Box, stamp_s: float, poses: PoseHistory, ground: Ground

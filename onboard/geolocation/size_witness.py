@@ -1,10 +1,10 @@
 """The subject's own size, as a second witness of the range that a ray gives.
 
-A box's span in metres is its angle times the range, so a range that is too long by some factor
+A box's sides in metres are its angles times the range, so a range that is too long by some factor
 makes the subject seem as much larger than it was. That shows a slope which a hover cannot see.
 Where the ray is sure, the size counts for little: a turn or a loose box changes it too.
 
-Spans here are natural logarithms, so their differences and deviations are shares.
+Sizes here are natural logarithms, so their differences and deviations are shares.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from math import exp, inf, log
 
 import numpy as np
 
-from onboard.geolocation.fix import Fix
+from onboard.geolocation.fix import Fix, Sides
 from onboard.geometry.frames import clamp
 
 
@@ -21,21 +21,21 @@ class SizeSettings:
     """Chosen from the tracker's boxes in simulated flights."""
 
     smoothing_s: float = 0.5
-    slack: float = 0.1  # A change of span that means nothing,
+    slack: float = 0.1  # A change of size that means nothing,
     sigma: float = 0.12  # and the deviation of the rest.
-    walk: float = 0.01  # Of the subject's usual span, over a second.
-    # The tracker holds a box near its usual span, so one that shrinks shows only part of the error.
+    walk: float = 0.01  # Of the subject's usual size, over a second.
+    # The tracker holds a box near its usual size, so one that shrinks shows only part of the error.
     understated: float = 3.0
     most_shrunk: float = 0.25  # A box that shrinks by more has turned, or is partly hidden.
 
 
 class SizeWitness:
-    """One selection's span, as seen where the ray was surest."""
+    """One selection's size, as seen where the ray was surest."""
 
     def __init__(self, settings: SizeSettings = SizeSettings()) -> None:
         self._settings = settings
         self._time_s, self._variance = -inf, inf
-        self._seen = self._usual = 0.0
+        self._seen = self._usual = 0.0, 0.0  # Width and height.
 
     def checked(self, fix: Fix) -> Fix:
         """The fix, less sure if the size contradicts it, and nearer if the size says so.
@@ -43,9 +43,11 @@ class SizeWitness:
         It is never moved away: a box that shrinks may have lost a part of the subject.
         """
         settings, ray_variance = self._settings, _range_variance(fix)
-        if fix.span_m is not None:
-            self._learn(fix.time_s, log(fix.span_m), ray_variance)
-        larger = max(self._seen - self._usual, -settings.most_shrunk)
+        if fix.size_m is not None:
+            self._learn(fix.time_s, fix.size_m, ray_variance)
+        wider, taller = self._seen[0] - self._usual[0], self._seen[1] - self._usual[1]
+        # To move a fix takes both sides: a turn widens a box, and a flatter view heightens it.
+        larger = clamp((wider + taller) / 2, -settings.most_shrunk, max(min(wider, taller), 0.0))
         larger -= clamp(larger, -settings.slack, settings.slack)
         if not larger:
             return fix
@@ -63,14 +65,19 @@ class SizeWitness:
             range_m=fix.range_m * factor,
         )
 
-    def _learn(self, time_s: float, span: float, ray_variance: float) -> None:
+    def _learn(self, time_s: float, size_m: Sides, ray_variance: float) -> None:
         dt_s, self._time_s = abs(time_s - self._time_s), time_s
-        self._seen += min(dt_s / self._settings.smoothing_s, 1.0) * (span - self._seen)
+        rate = min(dt_s / self._settings.smoothing_s, 1.0)
+        self._seen = _toward(self._seen, (log(size_m[0]), log(size_m[1])), rate)
         # The ray's error lasts, so it teaches only as far as it is surer than what is known.
         self._variance += self._settings.walk**2 * dt_s
         if ray_variance < self._variance:
-            self._usual += (1 - ray_variance / self._variance) * (self._seen - self._usual)
+            self._usual = _toward(self._usual, self._seen, 1 - ray_variance / self._variance)
             self._variance = ray_variance
+
+
+def _toward(old: Sides, new: Sides, rate: float) -> Sides:
+    return old[0] + rate * (new[0] - old[0]), old[1] + rate * (new[1] - old[1])
 
 
 def _range_variance(fix: Fix) -> float:
