@@ -1,4 +1,4 @@
-"""The running service: start-up, idling, latency, and a processor cut to a sixth."""
+"""The running service: start-up, idling, latency, and a processor cut to a third and a sixth."""
 
 import subprocess
 import sys
@@ -13,6 +13,8 @@ from bench.running import family, flying, memory_mb, throttled, viewer
 from onboard.flights.recording import Recording
 from onboard_sim.realtime.debrief import debrief
 from onboard_sim.scenario import load_scenario
+
+SHEDDING_S = 8.0  # A board is slow from the start, and has shed what it must before anyone selects.
 
 
 def help_s() -> float:
@@ -42,21 +44,24 @@ def idle() -> tuple[float, float]:
 
 def follow(seconds: float, share: float) -> list[str]:
     with flying(load_scenario("cyclist")) as flight:
-        with viewer(flight.service):
+        with viewer(flight.service), throttled(flight, share) if share < 1 else nullcontext():
+            flight.operator = False
+            flight.run_for(SHEDDING_S)
+            flight.operator = True
             flight.run_until(lambda: flight.scenario_s > 0, 30)
-            with throttled(flight, share) if share < 1 else nullcontext():
-                flight.run_for(seconds)
+            flight.run_for(seconds)
             used_mb = memory_mb(flight.service)
         flight.finish()
         found = debrief(flight)
         entries = Recording(found.recording).entries(("sighting",))
         latencies_ms = [(now_s - seen.arrived_s) * 1e3 for _, now_s, seen in entries if seen.box]
         sent_s = [sent.time_s for sent in flight.aircraft.setpoints if sent.mode == "guided"]
+    gaps_s = np.diff(sent_s)
     shed = [w for decision in found.decisions for w in decision.warnings if "overloaded" in w]
     return [
         "Whole" if share == 1 else f"1/{1 / share:.0f}",
         f"{np.median(latencies_ms):.1f} / {np.percentile(latencies_ms, 99):.1f}",
-        f"{1 / np.diff(sent_s).mean():.1f} / {np.diff(sent_s).max() * 1e3:.0f}",
+        f"{1 / gaps_s.mean():.1f} / {gaps_s.max() * 1e3:.0f}" if len(gaps_s) else "none",
         f"{found.figures['frames_per_s']}",
         f"{found.figures['locked_share']:.3f}",
         "; ".join(found.figures["violation_list"]) or "0",
@@ -67,7 +72,7 @@ def follow(seconds: float, share: float) -> list[str]:
 
 def run(data: Path | None, full: bool) -> str:
     ready_s, idle_share = idle()
-    rows = [follow(55 if full else 20, share) for share in (1, 1 / 6)]
+    rows = [follow(55 if full else 20, share) for share in (1, 1 / 3, 1 / 6)]
     heads = (
         "Processor|Latency, ms: median / 99%|Setpoints: Hz / longest gap, ms|Frames/s"
         "|Locked share|Violations|Memory, MB|Shed"
@@ -76,7 +81,8 @@ def run(data: Path | None, full: bool) -> str:
 
 Simulated `cyclist` in real time: `onboard run` as its own process, with recording and one console
 viewer on. One core is left to the simulator. Latency runs from a frame's arrival to the subject
-estimate; half a frame period is 16.7 ms. The cut stops the service for five sixths of the time.
+estimate; half a frame period is 16.7 ms. A cut stops the service for the rest of each 12 ms, from
+the start. A third is about two of a board's cores, here pooled, and a sixth is one.
 
 {table(heads, rows)}
 
