@@ -8,12 +8,11 @@ Sizes here are natural logarithms, so their differences and deviations are share
 """
 
 from dataclasses import dataclass, replace
-from math import exp, inf, log
-
-import numpy as np
+from math import exp, hypot, inf, log
 
 from onboard.geolocation.fix import Fix, Sides
-from onboard.geometry.frames import clamp
+from onboard.geolocation.subject_filter import Subject
+from onboard.geometry.frames import clamp, vec3
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,33 +35,33 @@ class SizeWitness:
         self._settings = settings
         self._time_s, self._variance = -inf, inf
         self._seen = self._usual = 0.0, 0.0  # Width and height.
+        self._ray_ned, self._farther_m = vec3(0, 0, 1), 0.0
 
-    def checked(self, fix: Fix) -> Fix:
-        """The fix, less sure if the size contradicts it, and nearer if the size says so.
-
-        It is never moved away: a box that shrinks may have lost a part of the subject.
-        """
+    def add(self, fix: Fix) -> None:
         settings, ray_variance = self._settings, _range_variance(fix)
         if fix.size_m is not None:
             self._learn(fix.time_s, fix.size_m, ray_variance)
         wider, taller = self._seen[0] - self._usual[0], self._seen[1] - self._usual[1]
-        # To move a fix takes both sides: a turn widens a box, and a flatter view heightens it.
+        # To move it takes both sides: a turn widens a box, and a flatter view heightens it.
         larger = clamp((wider + taller) / 2, -settings.most_shrunk, max(min(wider, taller), 0.0))
         larger -= clamp(larger, -settings.slack, settings.slack)
-        if not larger:
-            return fix
         larger *= ray_variance / (ray_variance + settings.sigma**2)
         factor = exp(-larger) if larger > 0 else 1 - larger * settings.understated
-        apart_ned_m = fix.ray_ned * (fix.range_m * (factor - 1))
-        doubt_m2 = np.outer(apart_ned_m[:2], apart_ned_m[:2])
-        if factor > 1:
-            return replace(fix, lasting_covariance=fix.lasting_covariance + doubt_m2)
+        self._ray_ned, self._farther_m = fix.ray_ned, fix.range_m * (factor - 1)
+
+    def checked(self, subject: Subject) -> Subject:
+        """Less sure if the size contradicts its range, and nearer if the size says so.
+
+        It is never moved away: a box that shrinks may have lost a part of the subject.
+        """
+        if not self._farther_m:
+            return subject
+        doubt_m = 2 * self._farther_m * hypot(*self._ray_ned[:2])
         return replace(
-            fix,
-            position_ned_m=fix.position_ned_m + apart_ned_m,
-            lasting_covariance=fix.lasting_covariance * factor**2 + doubt_m2,
-            shifted_ned_m=fix.shifted_ned_m + apart_ned_m * (1, 1, 0),
-            range_m=fix.range_m * factor,
+            subject,
+            position_ned_m=subject.position_ned_m + min(self._farther_m, 0.0) * self._ray_ned,
+            error_m=hypot(subject.error_m, doubt_m),
+            relative_error_m=hypot(subject.relative_error_m, doubt_m),
         )
 
     def _learn(self, time_s: float, size_m: Sides, ray_variance: float) -> None:

@@ -171,7 +171,6 @@ class SubjectEstimator:
     ) -> None:
         poses = self._autopilot.poses
         fix = geolocator.locate(box, sighting.stamp_s, poses, ground)
-        fix = fix if isinstance(fix, Refusal) else self._size.checked(fix)
         self._refusal = fix.reason if isinstance(fix, Refusal) else None
         weak = isinstance(fix, Refusal) or radius_95_m(fix.lasting_covariance) > (
             LOOSEST_RANGE * fix.range_m
@@ -185,6 +184,7 @@ class SubjectEstimator:
         if sighting.arrived_s - self.seen_s > CONFIRM_GAP_S:
             self._steady_since_s = sighting.arrived_s
         self.fix, self.seen_s = fix, sighting.arrived_s
+        self._size.add(fix)
         if pose := poses.at(fix.time_s):
             self._box = box
             self._range_m = _apart_m(fix.position_ned_m, pose.position_ned_m) / pose.zoom
@@ -218,8 +218,9 @@ class SubjectEstimator:
         return self._filter.at(time_s) if time_s - self.seen_s < PREDICT_S else None
 
     def reported(self, time_s: float) -> tuple[Subject | None, float]:
-        """What people are told, and when it was seen. A place from bearings is never flown to."""
+        """What people are told, and when it was seen. Bearings and size steer nothing."""
         cast, standing = self.subject(time_s), self._triangulator.at(time_s)
+        cast = cast and self._size.checked(cast)
         fresh = time_s - self._triangulator.time_s < PREDICT_S
         if standing and fresh and (cast is None or standing.error_m < cast.error_m):
             return standing, self._triangulator.time_s

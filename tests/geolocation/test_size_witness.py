@@ -5,6 +5,7 @@ import pytest
 
 from onboard.geolocation.fix import Fix
 from onboard.geolocation.size_witness import SizeWitness
+from onboard.geolocation.subject_filter import Subject
 from onboard.geometry.frames import vec3
 from onboard.geometry.sight import radius_95_m
 from tests.pipeline.support import fly, leaving, moments, over_slope
@@ -19,54 +20,60 @@ def fix_at(time_s, range_m, size_m, sigma_share):
     return Fix(time_s, range_m * RAY_NED, np.eye(2), lasting_m2, **seen)
 
 
+def witnessed(witness, fix):
+    """The subject by this fix alone, and as checked."""
+    radius_m = radius_95_m(fix.lasting_covariance)
+    subject = Subject(fix.position_ned_m, vec3(0, 0, 0), radius_m, radius_m)
+    witness.add(fix)
+    return subject, witness.checked(subject)
+
+
 def after_a_change(size_m, sigma_share):
-    """A fix and its checked form, two seconds after a subject of one metre took this size."""
+    """The same, two seconds after a subject of one metre took this size."""
     witness = SizeWitness()
     for tenth in range(40):
         fix = fix_at(tenth / 10, 40.0, (1.0, 1.0) if tenth < 20 else size_m, sigma_share)
-        checked = witness.checked(fix)
-    return fix, checked
+        pair = witnessed(witness, fix)
+    return pair
 
 
 @pytest.mark.parametrize("size_m", [(0.92, 0.92), (1.08, 1.08), (3, 1), (1, 1.3), (2, 0.8), None])
 def test_a_size_that_agrees_or_grows_on_one_side_alone_changes_nothing(size_m):
-    fix, checked = after_a_change(size_m, 0.2)
+    cast, checked = after_a_change(size_m, 0.2)
 
-    assert checked is fix
+    assert checked is cast
 
 
 @pytest.mark.parametrize("side_m", [0.7, 1.5])
 def test_a_loose_box_hardly_moves_or_widens_a_sure_ray(side_m):
-    fix, checked = after_a_change((side_m, side_m), 0.03)
+    cast, checked = after_a_change((side_m, side_m), 0.03)
 
-    assert checked.range_m == pytest.approx(40, abs=1)
-    assert radius_95_m(checked.lasting_covariance) < 1.5 * radius_95_m(fix.lasting_covariance)
+    assert np.linalg.norm(checked.position_ned_m) == pytest.approx(40, abs=1)
+    assert checked.error_m < 1.5 * cast.error_m
 
 
 def test_a_box_that_shrinks_never_puts_the_subject_farther_off():
-    fix, checked = after_a_change((0.1, 0.1), 0.15)
+    cast, checked = after_a_change((0.1, 0.1), 0.15)
 
-    assert (checked.position_ned_m == fix.position_ned_m).all()
-    assert 1.8 < radius_95_m(checked.lasting_covariance) / radius_95_m(fix.lasting_covariance) < 2.5
+    assert (checked.position_ned_m == cast.position_ned_m).all()
+    assert 1.8 < checked.error_m / cast.error_m < 2.5
 
 
-def test_a_correction_is_not_taken_for_motion():
-    fix, checked = after_a_change((1.6, 1.6), 0.2)
+def test_a_box_that_grows_brings_it_nearer_and_the_radius_holds_both_accounts():
+    cast, checked = after_a_change((1.6, 1.6), 0.2)
 
-    assert checked.range_m < 32
-    assert (checked.position_ned_m - checked.shifted_ned_m)[:2] == pytest.approx(
-        fix.position_ned_m[:2]
-    )
+    assert np.linalg.norm(checked.position_ned_m) < 32
+    assert np.linalg.norm(checked.position_ned_m - cast.position_ned_m) < checked.error_m
 
 
 def test_a_range_that_calibration_has_mended_is_not_held_against_the_ray():
     witness = SizeWitness()
     for tenth in range(60):
         too_long, sigma_share = np.interp(tenth, (20, 50), (1.3, 1.0)), 0.2 - 0.003 * tenth
-        checked = witness.checked(fix_at(tenth / 10, 40 * too_long, (too_long,) * 2, sigma_share))
+        fix = fix_at(tenth / 10, 40 * too_long, (too_long,) * 2, sigma_share)
+        cast, checked = witnessed(witness, fix)
 
-    assert checked.range_m == 40
-    assert radius_95_m(checked.lasting_covariance) < 2
+    assert checked is cast
 
 
 def watched_from_a_hover(slope):
